@@ -106,10 +106,10 @@ def design():
     for name, (X, y) in {"nominal": nominal(100_000), "numeric": continuous(100_000)}.items():
         for n_jobs, threads in (1, "one thread"), (None, "all threads"):
             model = cc.CHAIDClassifier(n_jobs=n_jobs)
-            plain = fit_seconds(model, X, y)
             for clusters in (100, 2000, 20_000):
                 cluster = rng.integers(clusters, size=len(y))
                 ours = fit_seconds(model, X, y, weight, strata=cluster % 20, cluster=cluster)
+                plain = fit_seconds(model, X, y)
                 check(
                     f"100,000 × 20 {name}, {clusters:,} clusters, {threads}", ours / plain, 5, "×"
                 )

@@ -1,8 +1,10 @@
 """Processor instructions that numba has no words for. Each is portable LLVM."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
@@ -14,6 +16,14 @@ intrinsic: Callable[[Kernel], Kernel] = extending.intrinsic
 
 _INT32 = ir.IntType(32)
 _PAIR = ir.VectorType(ir.IntType(64), 2)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+    """An array that starts at a cache line, so that no vector in it lies across two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.zeros(size + 64, np.uint8)
+    start = -room.ctypes.data % 64
+    return room[start : start + size].view(dtype).reshape(shape)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

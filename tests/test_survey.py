@@ -6,14 +6,15 @@ import pytest
 from scipy import stats
 
 from chaidcart.data.design import read_design
-from chaidcart.stats.survey import Totals, domain_means, simple_means
+from chaidcart.stats.survey import domain_means, simple_means
+from chaidcart.stats.totals import Nesting, Totals
 
 
 def estimate(domain, y, n_classes, weight=None, frequency=None, strata=None, cluster=None):
     design, _ = read_design(len(y), weight, frequency, strata, cluster)
     parts = design.frequency, design.weight, design.strata, design.cluster
     totals = Totals.of_rows(np.asarray(domain), np.asarray(y), n_classes, *parts)
-    return domain_means(totals, totals.stratum_sizes(), max(domain) + 1)
+    return domain_means(totals, totals.stratum_sizes(), Nesting.apart(max(domain) + 1))
 
 
 def textbook(inside, y, weight, strata, cluster):
@@ -78,7 +79,7 @@ def test_totals_add_across_chunks(cluster):
 
     whole = totals(slice(None))
     merged = Totals.merged([totals(slice(a, b)) for a, b in [(0, 7), (7, 7), (7, 90)]])
-    first, second = (domain_means(t, t.stratum_sizes(), 3) for t in (whole, merged))
+    first, second = (domain_means(t, t.stratum_sizes(), Nesting.apart(3)) for t in (whole, merged))
     for ours, theirs in zip(first, second, strict=True):
         np.testing.assert_allclose(ours, theirs)
 

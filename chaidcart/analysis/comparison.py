@@ -12,7 +12,7 @@ from chaidcart.analysis.study import Study
 from chaidcart.data.dataset import Dataset
 from chaidcart.data.design import Design
 from chaidcart.data.schema import Array
-from chaidcart.stats.survey import Totals, domain_means
+from chaidcart.stats.survey import sample_mean
 from chaidcart.tree.rules import printable
 
 #: Small leaves overfit a noisy target, which would flatter the tree, so larger ones are tried too.
@@ -85,9 +85,7 @@ def scores(predicted: Array, study: Study, event: int) -> dict[str, float]:
 
 
 def _mean_with_interval(values: Array, design: Design) -> dict[str, float]:
-    parts = design.frequency, design.weight, design.strata, design.cluster
-    totals = Totals.of_rows(np.zeros(len(values), np.int64), values, 0, *parts)
-    estimate = domain_means(totals, totals.stratum_sizes(), 1)
+    estimate = sample_mean(values, *design.parts)
     low, high = estimate.mean_interval()
     return {"loss_reduction": estimate.mean[0, 0], "ci_low": low[0], "ci_high": high[0]}
 

@@ -19,7 +19,7 @@ from chaidcart.partitioned.data import PartitionedData, for_tree
 from chaidcart.partitioned.packing import unpacked
 from chaidcart.partitioned.partitions import Partitions
 from chaidcart.segments.holdout import Drawn, hold_out
-from chaidcart.stats.survey import Totals
+from chaidcart.stats.totals import Totals
 from chaidcart.tree.tree import Tree
 
 #: Probabilities are rounded to this many bits for the area under the curve, so that few travel.

@@ -35,7 +35,8 @@ from chaidcart.segments.holdout import hold_out
 from chaidcart.segments.replication import splits_table
 from chaidcart.segments.stability import Stability
 from chaidcart.segments.table import event_position, held_out_table, measure_of
-from chaidcart.stats.survey import Estimates, Totals
+from chaidcart.stats.survey import Estimates
+from chaidcart.stats.totals import Totals
 
 if TYPE_CHECKING:
     from chaidcart.analysis.partitioned import PartitionedStudy

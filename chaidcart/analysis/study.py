@@ -19,7 +19,7 @@ from chaidcart.segments.holdout import (
     design_df,
     design_part,
 )
-from chaidcart.stats.survey import Totals, distinct
+from chaidcart.stats.totals import Totals, distinct
 from chaidcart.tree.tree import Tree
 
 

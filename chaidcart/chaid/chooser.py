@@ -25,7 +25,7 @@ from chaidcart.stats.independence import (
 )
 from chaidcart.threads import SMALL_JOB, Pool, detached
 from chaidcart.tree.candidates import NO_BRANCH, best_subset, new_scratch
-from chaidcart.tree.counting import SWEEP, Layout
+from chaidcart.tree.counting import Layout
 from chaidcart.tree.gain import RESPONSE, Measure
 from chaidcart.tree.levelwise import Choice
 from chaidcart.tree.tree import Stop
@@ -36,7 +36,7 @@ MAX_MERGED_LEVELS = 10_000
 #: A design-based test holds the covariance of every pair of a variable's category × class totals.
 MAX_DESIGN_TOTALS = 4_000
 
-_SWEEP_CELLS = 30_000
+_LONGEST_SWEEP, _SWEEP_CELLS = 24, 30_000
 #: Pairs of categories × the cost of a test, from which a search may keep Ctrl-C waiting.
 _LONG_SEARCH = 1_000_000
 _NO_PRODUCTS = np.empty((0, 0, 0))
@@ -169,7 +169,7 @@ class ChaidChooser:
         for j in sorted(self.layout.schema.usable.tolist(), key=cells.__getitem__):
             if (
                 sweeps
-                and len(sweeps[-1]) < SWEEP
+                and len(sweeps[-1]) < _LONGEST_SWEEP
                 and len(sweeps[-1]) * cells[j] ** 2 < _SWEEP_CELLS
             ):
                 sweeps[-1].append(j)

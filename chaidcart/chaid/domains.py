@@ -11,55 +11,42 @@ import numpy as np
 
 from chaidcart.data.design import Design
 from chaidcart.data.schema import Array
-from chaidcart.jit import lean
-from chaidcart.stats.products import Runs, add_bands, products_of
-from chaidcart.stats.survey import stratum_factors
+from chaidcart.jit import jit
+from chaidcart.stats.linearisation import stratum_factors
+from chaidcart.stats.products import (
+    NO_CLUSTERS,
+    Entries,
+    Strata,
+    lay_out,
+    products_of,
+    sum_products,
+)
 from chaidcart.tree.counting import MemoryRows
-from chaidcart.tree.split import offsets
-
-_NO_RUNS = Runs(np.zeros(1, np.int64), np.empty(0))
-
-
-@lean
-def _fill_cells(cells: Array, v: int, codes: Array, first: Array, rows: Array, slot: Array) -> None:
-    """One variable's cell for each entry, given the first cell of each category."""
-    for i in range(len(rows)):
-        cells[i, v] = first[codes[rows[i]]] + slot[i]
 
 
 class Domain(NamedTuple):
     """One node's entries: a row's weight in its class, or its weight and its weighted deviation."""
 
-    codes: Array
-    #: Each entry's row, its cell within the row's category, and its value.
-    rows: Array
-    slot: Array
-    values: Array
+    entries: Entries
+    n_rows: int
     #: Cells to a category, and how many of them hold weight.
     width: int
     weighing: int
-    units: Runs
-    clusters: Runs | None
-    strata: Runs
+    clusters: Array
+    strata: Strata
     #: Clusters less strata, among the node's rows.
     df: float
 
+    @property
+    def rows(self) -> Array:
+        return self.entries.rows
+
     def products(self, variables: list[int], positions: list[Array]) -> Iterator[Array]:
         """The products of each variable's categories, which stand at their `positions`."""
-        groups = [int(position.max()) + 1 for position in positions]
-        first = (offsets(groups) * self.width).tolist()
-        cells = np.empty((len(self.rows), len(variables)), np.uint16)
-        for v, j in enumerate(variables):
-            cell = first[v] + positions[v] * self.width
-            _fill_cells(cells, v, self.codes[j], cell, self.rows, self.slot)
-        # Padded to whole vector registers, so that no cells are left for a scalar loop.
-        shape = max(groups) * self.width, -(-first[-1] // 32) * 32
-        bands = np.zeros((3, *shape))
-        add_bands(bands, cells, self.values, self.units, self.clusters or _NO_RUNS, self.strata)
-        if self.clusters is None:
-            bands[0] = bands[1]
-        for v, size in enumerate(groups):
-            yield products_of(bands, first[v], size, self.width, self.weighing)
+        cells = lay_out(variables, positions, self.width, self.n_rows)
+        sums = sum_products(self.entries, cells, self.clusters, self.strata)
+        for first, groups in zip(cells.first.tolist(), cells.groups.tolist(), strict=False):
+            yield products_of(sums, first, groups, self.width, self.weighing)
 
 
 def design_order(design: Design) -> Array | None:
@@ -68,11 +55,29 @@ def design_order(design: Design) -> Array | None:
     if key is None or (key[1:] >= key[:-1]).all():
         return None
     # One sort of packed integers is several times faster than a stable argsort.
-    return np.sort(key.astype(np.int64) << 32 | np.arange(len(key))) & 0xFFFFFFFF
+    return np.sort(key.astype(np.int64) << 32 | np.arange(len(key))).astype(np.uint32)
 
 
-def _run_starts(labels: Array) -> Array:
-    return np.concatenate([[0], np.flatnonzero(labels[1:] != labels[:-1]) + 1, [len(labels)]])
+@jit
+def _run_starts(labels: Array, rows: Array) -> Array:
+    """Where among the rows each run of one label starts, and where the last ends."""
+    starts, count = np.empty(len(rows) + 1, np.int64), np.uint64(1)
+    starts[0] = 0
+    for i in range(1, len(rows)):
+        starts[count] = i
+        count += np.uint64(labels[rows[i]] != labels[rows[i - 1]])
+    starts[count] = len(rows)
+    return starts[: count + np.uint64(1)]
+
+
+@jit
+def gathered(table: Array, rows: Array) -> Array:
+    """`table[:, rows]`, at twice NumPy's speed."""
+    own = np.empty((len(table), len(rows)), table.dtype)
+    for j in range(len(table)):
+        for i in range(len(rows)):
+            own[j, i] = table[j, rows[i]]
+    return own
 
 
 class Domains:
@@ -80,35 +85,34 @@ class Domains:
 
     def __init__(self, source: MemoryRows) -> None:
         self.source, design, rows = source, source.design, source.rows(0)
-        self.units, self.mass = design.units(), design.mass()
         self.stratum = np.zeros(design.n_rows, int) if design.strata is None else design.strata
         if design.cluster is None:
-            drawn = np.bincount(self.stratum[rows], self.units[rows])
+            drawn = np.bincount(self.stratum[rows], design.units()[rows])
         else:
-            drawn = np.bincount(self.stratum[rows[_run_starts(design.cluster[rows])[:-1]]])
+            drawn = np.bincount(self.stratum[rows[_run_starts(design.cluster, rows)[:-1]]])
         self.inflation, self.centring = stratum_factors(drawn)
+        self.mass = design.mass()
+        self.units = np.empty(0) if design.frequency is None else design.frequency
         target = source.layout.schema.target
         self.scores = np.argsort(target.order).astype(np.float64) if target.ordinal else None
         self.classes = 0 if target.ordinal else target.n_classes
 
     def __call__(self, node: int, centre: float) -> Domain:
-        rows, cluster = self.source.rows(node), self.source.design.cluster
-        at = rows.astype(np.intp)
-        y, stratum, units, mass = (
-            a[at] for a in (self.source.y, self.stratum, self.units, self.mass)
-        )
-        inflation, per_row = self.inflation[stratum], 1 if self.classes else 2
-        start = _run_starts(stratum)
-        strata = Runs(start * per_row, self.centring[stratum[start[:-1]]])
-        singly = Runs(np.arange(0, per_row * len(rows) + 1, per_row), inflation / units)
-        clusters, drawn = None, units.sum()
-        if cluster is not None:
-            start = _run_starts(cluster[at])
-            clusters, drawn = Runs(start * per_row, inflation[start[:-1]]), len(start) - 1
-        design = singly, clusters, strata, float(drawn - len(strata.scale))
-        if self.classes:
-            return Domain(self.source.codes, rows, y, mass, self.classes, self.classes, *design)
-        deviation = y - centre if self.scores is None else self.scores[y]
-        slot = np.tile(np.arange(2, dtype=np.int32), len(rows))
-        values = np.column_stack([mass, mass * deviation]).ravel()
-        return Domain(self.source.codes, rows.repeat(2), slot, values, 2, 1, *design)
+        rows, design = self.source.rows(node), self.source.design
+        y, values = (gathered(column[None], rows)[0] for column in (self.source.y, self.mass))
+        start, clusters = _run_starts(self.stratum, rows), NO_CLUSTERS
+        stratum = self.stratum[rows[start[:-1]]]
+        if design.cluster is not None:
+            clusters = _run_starts(design.cluster, rows)
+            drawn = len(clusters) - 1
+        else:
+            drawn = len(rows) if design.frequency is None else design.frequency[rows].sum()
+        slot, shape = y, (self.classes, self.classes)
+        if not self.classes:
+            deviation = y - centre if self.scores is None else self.scores[y]
+            slot, shape = np.tile(np.arange(2, dtype=np.int32), len(rows)), (2, 1)
+            values = np.column_stack([values, values * deviation]).ravel()
+            rows, start, clusters = rows.repeat(2), 2 * start, 2 * clusters
+        entries = Entries(rows, slot, values, self.units, self.source.codes.ravel())
+        strata = Strata(start, self.inflation[stratum], self.centring[stratum])
+        return Domain(entries, design.n_rows, *shape, clusters, strata, float(drawn - len(stratum)))

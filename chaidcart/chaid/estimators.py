@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from chaidcart.chaid.chooser import ChaidChooser
-from chaidcart.chaid.domains import Domains, design_order
+from chaidcart.chaid.domains import Domains, design_order, gathered
 from chaidcart.chaid.offers import FIGURES, NODE, NONE, PREDICTOR, Rule
 from chaidcart.chaid.risk import risk
 from chaidcart.data.dataset import Dataset
@@ -183,8 +183,9 @@ class _CHAID(TreeModel):
         if order is None:
             return _Coded(codes, layout, data.y, data.design, data.columns, slice(None))
         columns = data.take(order).columns if self.rebin else None
+        codes, order = gathered(codes, order), order.astype(np.intp)
         design = data.design.take(order)
-        return _Coded(codes.take(order, axis=1), layout, data.y[order], design, columns, order)
+        return _Coded(codes, layout, data.y[order], design, columns, order)
 
     def _grow_coded(self, coded: _Coded, rows: Array, pool: Pool) -> Tree:
         layout, schema = coded.layout, coded.layout.schema

@@ -9,9 +9,17 @@ from chaidcart.chaid.offers import NODE, Rule, smaller
 from chaidcart.chaid.testing import judge, offer, regroup, survey_for
 from chaidcart.data.schema import Array
 from chaidcart.jit import jit, lean, spliced
-from chaidcart.stats.design_based import Survey, design_guard
-from chaidcart.stats.independence import ANOVA, ROW_EFFECTS, ROWS, merge_rows, score_moments
+from chaidcart.stats.design_based import Survey, guard_statistic
+from chaidcart.stats.independence import (
+    ANOVA,
+    ROW_EFFECTS,
+    ROWS,
+    merge_rows,
+    merge_rows_into,
+    score_moments,
+)
 from chaidcart.stats.multipliers import log_two_way_groupings
+from chaidcart.stats.tails import log_f_tail
 
 #: Every grouping of up to this many nominal categories is tested.
 MAX_TESTED = 8
@@ -23,10 +31,14 @@ class _Search(NamedTuple):
 
     table: Array
     products: Array
+    #: Whether groupings are ranked by their guard. Ordered classes are then scored in `table`.
+    guarded: bool
     side: Array
+    sides: Array
     survey: Survey
     best_side: Array
-    best_log_p: Array
+    #: Its ln p, and its guard's statistic.
+    best: Array
 
 
 @lean
@@ -47,20 +59,27 @@ def _move(search: _Search, category: int) -> None:
 
 
 @jit
+def _log_p(sides: Array, survey: Survey, test: int) -> float:
+    return judge(sides, survey, test, False)[1]
+
+
+@lean
 def _try(search: _Search, rule: Rule) -> bool:
     """Test the grouping on trial, and keep it if it is the best so far."""
-    sides = merge_rows(search.table, search.side)
-    if len(sides) < 2 or sides[0, ROWS] < rule.min_leaf or sides[1, ROWS] < rule.min_leaf:
+    sides, statistic = search.sides, 0.0
+    merge_rows_into(search.table, search.side, sides)
+    if min(sides[0, ROWS], sides[1, ROWS]) < max(rule.min_leaf, 1.0):
         return False
-    if rule.adjust == NODE and len(search.products):
-        # A design effect estimated from few clusters is noisy enough to misplace a clear cut.
-        scored = score_moments(sides) if rule.test == ROW_EFFECTS else sides
-        log_p = design_guard(scored, search.survey, rule.test >= ANOVA, 1.0)
+    if search.guarded:
+        statistic, freedom = guard_statistic(sides, search.survey, rule.test >= ANOVA)
+        if statistic < search.best[1]:  # all groupings have the same degrees of freedom
+            return False
+        log_p = log_f_tail(statistic, 1.0, freedom)
     else:
-        log_p = judge(sides, search.survey, rule.test, False)[1]
-    if not smaller(log_p, search.best_log_p[0]):
+        log_p = _log_p(sides, search.survey, rule.test)
+    if not smaller(log_p, search.best[0]):
         return False
-    search.best_log_p[0] = log_p
+    search.best[0], search.best[1] = log_p, statistic
     for category in range(len(search.side)):
         search.best_side[category] = search.side[category]
     return True
@@ -106,6 +125,16 @@ def _try_moves(search: _Search, rule: Rule) -> None:
             break
 
 
+@lean
+def _try_all(search: _Search, rule: Rule, nominal: bool, floating: bool) -> None:
+    if not nominal:
+        _try_cuts(search, rule, floating)
+    elif len(search.side) <= MAX_TESTED:
+        _try_groupings(search, rule)
+    else:
+        _try_moves(search, rule)
+
+
 @jit
 def offer_tested_split(
     counts: Array,
@@ -134,14 +163,15 @@ def offer_tested_split(
         return
     survey = survey_for(table, products, df, rule.test)
     two = regroup(table, survey, side)[1]
-    search = _Search(table, products, side, two, np.ones(present, np.int32), np.full(1, math.inf))
-    if not nominal:
-        _try_cuts(search, rule, floating)
-    elif present <= MAX_TESTED:
-        _try_groupings(search, rule)
-    else:
-        _try_moves(search, rule)
-    if search.best_log_p[0] < math.inf:
+    # A design effect estimated from few clusters is noisy enough to misplace a clear cut.
+    guarded = rule.adjust == NODE and len(products) > 0
+    scored = score_moments(table) if guarded and rule.test == ROW_EFFECTS else table
+    sides, best_side = np.empty((2, scored.shape[1])), np.ones(present, np.int32)
+    best = np.zeros(2)
+    best[0] = math.inf
+    search = _Search(scored, products, guarded, side, sides, two, best_side, best)
+    _try_all(search, rule, nominal, floating)
+    if best[0] < math.inf:
         for category in range(present):
             side[category] = search.best_side[category] != search.best_side[0]
         ways = log_two_way_groupings(categories, not nominal, floating)

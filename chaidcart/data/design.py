@@ -41,12 +41,17 @@ class Design:
 
     def mass(self) -> Array:
         """Each row's whole weight: its units times their sampling weight."""
-        return self.units() if self.weight is None else self.units() * self.weight
+        if self.weight is None:
+            return self.units()
+        return self.weight if self.frequency is None else self.frequency * self.weight
+
+    @property
+    def parts(self) -> tuple[Array | None, ...]:
+        return self.frequency, self.weight, self.strata, self.cluster
 
     def take(self, rows: Array) -> "Design":
         """The design of some rows, with their weights and codes as they were."""
-        parts = (self.frequency, self.weight, self.strata, self.cluster)
-        return Design(len(rows), *(None if part is None else part[rows] for part in parts))
+        return Design(len(rows), *(None if part is None else part[rows] for part in self.parts))
 
 
 def read_design(

@@ -12,7 +12,7 @@ from chaidcart.data.design import Design
 from chaidcart.data.schema import Array
 from chaidcart.ensemble.loss import losses
 from chaidcart.ensemble.predictor import MemberSum
-from chaidcart.stats.survey import Totals, domain_means
+from chaidcart.stats.survey import sample_mean
 
 
 class Trial(NamedTuple):
@@ -87,9 +87,6 @@ def _donors(mass: Array, rng: np.random.Generator) -> Array:
 
 def _mean_and_error(values: Array, design: Design) -> tuple[float, float]:
     """A mean, and its standard error under the design."""
-    everyone = np.zeros(len(values), np.int64)
-    parts = (design.frequency, design.weight, design.strata, design.cluster)
     scale = np.abs(values).max() or 1.0  # squared errors would overflow when squared again
-    totals = Totals.of_rows(everyone, values / scale, 0, *parts)
-    estimate = domain_means(totals, totals.stratum_sizes(), 1)
+    estimate = sample_mean(values / scale, *design.parts)
     return scale * estimate.mean[0, 0], scale * estimate.se[0, 0]

@@ -13,7 +13,7 @@ from chaidcart.data.schema import Array, Schema
 from chaidcart.partitioned.packing import unpacked
 from chaidcart.partitioned.partitions import Partitions
 from chaidcart.segments.estimates import leaf_totals
-from chaidcart.stats.survey import Totals, distinct
+from chaidcart.stats.totals import Totals, distinct
 from chaidcart.tree.split import offsets
 from chaidcart.tree.tree import Tree
 

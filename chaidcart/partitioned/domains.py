@@ -14,13 +14,24 @@ from scipy import sparse
 
 from chaidcart.data.schema import Array
 from chaidcart.jit import lean
+from chaidcart.lanes import LANES
 from chaidcart.partitioned.coding import PackedRows
 from chaidcart.partitioned.counting import PartitionedRows
 from chaidcart.partitioned.data import PartitionedData, cells_of
 from chaidcart.partitioned.partitions import Partitions
 from chaidcart.stats.independence import FIRST_CLASS, ROWS, SQUARES, SUM, WEIGHT, merge_rows
-from chaidcart.stats.products import Runs, band_of, products_of
-from chaidcart.stats.survey import stratum_factors
+from chaidcart.stats.linearisation import stratum_factors
+from chaidcart.stats.products import (
+    NO_CLUSTERS,
+    UNIT_PRODUCT,
+    UNIT_SQUARE,
+    Entries,
+    Strata,
+    Sums,
+    lay_out,
+    products_of,
+    sum_products,
+)
 from chaidcart.tree.counting import Layout, count_classes, count_moments
 
 #: The most totals by cluster or stratum that the root may have. Each takes 12 bytes.
@@ -123,11 +134,14 @@ class _Groups(NamedTuple):
     totals: Any
     scale: Array
 
-    def band(self, span: slice, position: Array, width: int, size: int) -> Array:
+    def products(self, span: slice, position: Array, width: int) -> Sums:
+        """One variable's products, as those of strata whose entries are the totals."""
         own = self.totals[:, span.start * width : span.stop * width].tocsr()
-        category, slot = np.divmod(own.indices, width)
-        cells = (position[category] * width + slot).astype(np.uint16)[:, None]
-        return band_of(cells, own.data, Runs(own.indptr.astype(np.int64), self.scale), (size, size))
+        category, slot = np.divmod(own.indices.astype(np.int32), width)
+        rows = np.arange(own.nnz, dtype=np.uint32)
+        entries = Entries(rows, slot, own.data, np.empty(0), category.astype(np.uint16))
+        strata = Strata(own.indptr.astype(np.int64), self.scale, self.scale)
+        return sum_products(entries, lay_out([0], [position], width, 0), NO_CLUSTERS, strata)
 
 
 class CountedDomain(NamedTuple):
@@ -146,17 +160,15 @@ class CountedDomain(NamedTuple):
         for j, position in zip(variables, positions, strict=True):
             span, groups = self.layout.span(j), int(position.max()) + 1
             squares, size = merge_rows(self.squares[span], position), groups * width
-            units = np.zeros((size, size))
-            units[0] = (
-                squares[:, FIRST_CLASS:] if classes else squares[:, [WEIGHT, SQUARES]]
-            ).ravel()
-            units[0] /= 2
+            units = np.zeros((size, LANES))
+            own = squares[:, FIRST_CLASS:] if classes else squares[:, [WEIGHT, SQUARES]]
+            units[:, UNIT_SQUARE] = own.ravel() / 2
             if not classes:
-                units[1, ::2] = squares[:, SUM]
-            place = span, position, width, size
-            clusters = self.clusters.band(*place) if self.clusters else units
-            bands = np.stack([units, clusters, self.strata.band(*place)])
-            yield products_of(bands, 0, groups, width, classes or 1)
+                units[::2, UNIT_PRODUCT] = squares[:, SUM]
+            place = span, position, width
+            clusters = self.clusters.products(*place).strata if self.clusters else np.empty(0)
+            sums = self.strata.products(*place)._replace(units=units, clusters=clusters)
+            yield products_of(sums, 0, groups, width, classes or 1)
 
 
 class WholeDesign:

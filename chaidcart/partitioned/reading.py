@@ -32,7 +32,7 @@ from chaidcart.partitioned.data import PartitionedData
 from chaidcart.partitioned.packing import Packed, PackedColumns, Part
 from chaidcart.partitioned.partitions import Partitions, add_each
 from chaidcart.partitioned.summaries import Orders, Range, Tally, merged_order, read_column
-from chaidcart.stats.survey import distinct
+from chaidcart.stats.totals import distinct
 from chaidcart.threads import thread_count
 from chaidcart.tree.split import offsets
 

@@ -1,6 +1,5 @@
 """From rows to additive totals by leaf, and from those to design-based estimates for every node."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +7,8 @@ import numpy as np
 from chaidcart.data.dataset import Dataset
 from chaidcart.data.design import Design
 from chaidcart.data.schema import Array
-from chaidcart.stats.survey import Estimates, Totals, domain_means, simple_means
+from chaidcart.stats.survey import Estimates, domain_means, simple_means
+from chaidcart.stats.totals import Nesting, Totals
 from chaidcart.tree.tree import Tree
 
 #: The names in `Tree.details` of the training rows' estimates.
@@ -24,36 +24,7 @@ def leaf_totals(tree: Tree, leaves: Array, y: Array, design: Design, cubes: bool
     """Total rows by their leaf and sampling unit. Chunks of rows add by `Totals.merged`."""
     n_classes = tree.schema.target.n_classes
     y = y if n_classes else y - node_centres(tree)[leaves]
-    return Totals.of_rows(
-        leaves, y, n_classes, design.frequency, design.weight, design.strata, design.cluster, cubes
-    )
-
-
-def to_parents(tree: Tree, cells: Totals) -> Totals:
-    """The same cells, each as part of its node's parent."""
-    parent = tree.parent[cells.domain]
-    if cells.numeric:
-        cells = cells.shifted(node_centres(tree)[cells.domain] - node_centres(tree)[parent])
-    return replace(cells, domain=parent)
-
-
-def generation_totals(tree: Tree, totals: Totals) -> Iterator[tuple[slice, Totals]]:
-    """The nodes at each depth and their totals, from the deepest up."""
-    order = np.argsort(totals.domain, kind="stable")
-    ascending = totals.domain[order]
-    from_below: list[Totals] = []
-    for span in reversed(tree.generations):
-        start, stop = np.searchsorted(ascending, [span.start, span.stop])
-        cells = totals.take(order[start:stop])
-        cells = Totals.merged([cells, *from_below]) if from_below else cells
-        yield span, cells
-        from_below = [to_parents(tree, cells)]
-
-
-def generation_means(span: slice, cells: Totals, sizes: Array) -> Estimates:
-    """Estimates for a run of nodes. A numeric target's are still about their centres."""
-    numbered = replace(cells, domain=cells.domain - span.start)
-    return domain_means(numbered, sizes, span.stop - span.start)
+    return Totals.of_rows(leaves, y, n_classes, *design.parts, cubes=cubes)
 
 
 def node_estimates(tree: Tree, totals: Totals, sizes: Array | None = None) -> Estimates:
@@ -62,8 +33,8 @@ def node_estimates(tree: Tree, totals: Totals, sizes: Array | None = None) -> Es
     `sizes` gives the sampling units in each stratum, where `totals` is itself only a domain.
     """
     sizes = totals.stratum_sizes() if sizes is None else sizes
-    parts = [generation_means(*generation, sizes) for generation in generation_totals(tree, totals)]
-    estimates = Estimates(*map(np.concatenate, zip(*reversed(parts), strict=True)))
+    origins = node_centres(tree).copy() if totals.numeric else np.zeros(len(tree))
+    estimates = domain_means(totals, sizes, Nesting(tree.parent, origins))
     if totals.numeric:
         return estimates._replace(mean=estimates.mean + node_centres(tree)[:, None])
     return estimates

@@ -5,6 +5,7 @@ of freedom and a direction, however many branches and classes there are. For two
 rate or a mean, the contrast is their plain difference.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,15 +13,11 @@ import pandas as pd
 from scipy import special
 
 from chaidcart.data.schema import Array
-from chaidcart.segments.estimates import (
-    generation_means,
-    generation_totals,
-    node_centres,
-    to_parents,
-    training_estimates,
-)
+from chaidcart.segments.estimates import node_centres, training_estimates
 from chaidcart.segments.table import SMALL_BASE
-from chaidcart.stats.survey import Estimates, Totals, pairs, score_variance, sum_by
+from chaidcart.stats.linearisation import score_variance
+from chaidcart.stats.survey import Estimates, domain_means
+from chaidcart.stats.totals import Nesting, Totals, sum_by
 from chaidcart.tree.gain import TIE
 from chaidcart.tree.rules import split_text
 from chaidcart.tree.tree import Tree
@@ -41,7 +38,7 @@ def splits_table(tree: Tree, held: Totals | None, sizes: Array | None) -> pd.Dat
             family = _Families(tree, span)
             figures[1, family.parents] = family.contrast(training.take(span), True)[1]
     else:
-        for span, cells in generation_totals(tree, held):
+        for span, cells in _generation_totals(tree, held):
             if span.start:
                 family = _Families(tree, span)
                 figures[:, family.parents] = family.test(training.take(span), cells, sizes)
@@ -62,6 +59,27 @@ def splits_table(tree: Tree, held: Totals | None, sizes: Array | None) -> pd.Dat
         "manual": tree.details.get("manual", absent)[tree.inner] == 1,
     }
     return pd.DataFrame(columns, index=pd.Index(tree.inner, name="node"))
+
+
+def _to_parents(tree: Tree, cells: Totals) -> Totals:
+    """The same cells, each as part of its node's parent."""
+    parent = tree.parent[cells.domain]
+    if cells.numeric:
+        cells = cells.shifted(node_centres(tree)[cells.domain] - node_centres(tree)[parent])
+    return replace(cells, domain=parent)
+
+
+def _generation_totals(tree: Tree, totals: Totals) -> Iterator[tuple[slice, Totals]]:
+    """The nodes at each depth and their totals, from the deepest up."""
+    order = np.argsort(totals.domain, kind="stable")
+    ascending = totals.domain[order]
+    from_below: list[Totals] = []
+    for span in reversed(tree.generations):
+        start, stop = np.searchsorted(ascending, [span.start, span.stop])
+        cells = totals.take(order[start:stop])
+        cells = Totals.merged([cells, *from_below]) if from_below else cells
+        yield span, cells
+        from_below = [_to_parents(tree, cells)]
 
 
 class _Families:
@@ -102,11 +120,11 @@ class _Families:
         The variance is the larger of the design's and of one pooled under no difference, since
         the former vanishes where a small child happens to have no events.
         """
-        held = generation_means(self.span, cells, sizes)
+        child = cells.domain - self.span.start
+        held = domain_means(replace(cells, domain=child), sizes, Nesting.apart(len(self.family)))
         coefficients, train_difference = self.contrast(training, held.n > 0)
         per_weight = np.where(held.n[:, None] > 0, coefficients / held.weight[:, None], 0.0)
-        child = cells.domain - self.span.start
-        cells = replace(to_parents(self.tree, cells), domain=self.family[child])
+        cells = replace(_to_parents(self.tree, cells), domain=self.family[child])
         mean = np.nan_to_num(held.mean)
         if cells.numeric:
             centres = node_centres(self.tree)
@@ -131,13 +149,14 @@ class _Families:
         self, cells: Totals, per_weight: Array, centre: Array, sizes: Array
     ) -> tuple[Array, Array, Array]:
         """`score_variance` of the contrast, in which siblings' scores in one cluster are summed."""
-        scores, squares = _combine(cells, cells.weighted, per_weight, centre)[0], None
-        if cells.cluster is None:
-            squares = _combine(cells, cells.squared, per_weight, centre)[1][:, None]
-        else:
-            cell, example = pairs(cells.domain, cells.cluster)
-            cells, scores = cells.take(example), sum_by(cell, scores, len(example))
-        return score_variance(cells, scores[:, None], squares, sizes, len(self.parents))
+
+        def of_contrast(sums: Array) -> Array:
+            return np.column_stack([sums[:, 0], *_combine(cells, sums, per_weight, centre)])
+
+        squared = of_contrast(cells.squared) if cells.cluster is None else cells.squared
+        scores = replace(cells, weighted=of_contrast(cells.weighted), squared=squared, numeric=True)
+        parents = Nesting.apart(len(self.parents))
+        return score_variance(scores, np.zeros((len(self.parents), 1)), sizes, parents)
 
     def _pooled_variance(self, cells: Totals, child: Array, per_weight: Array) -> Array:
         """The contrast's variance if each child's rows were drawn singly from the parent's."""

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chaidcart.jit import jit, lean
+from chaidcart.jit import inline, jit, lean
 from chaidcart.stats.guards import skew_discount
 from chaidcart.stats.independence import (
     FIRST_CLASS,
@@ -184,7 +184,7 @@ def _response(table: np.ndarray, k: int, numeric: bool) -> tuple[float, float]:
     return total / weight, squares_about_mean(total, squares, weight) / weight
 
 
-@lean
+@inline
 def _residual_product(product: np.ndarray, width: int, k: int, mean: float, numeric: bool) -> float:
     """The covariance of two groups' totals of residuals from the mean, given their `product`."""
     own, weighing = (1, 1) if numeric else (k, width)
@@ -211,13 +211,33 @@ def survey_of(table: np.ndarray, products: np.ndarray, df: float, numeric: bool)
     return Survey(products, df, correlation)
 
 
-@jit
-def design_guard(table: np.ndarray, survey: Survey, numeric: bool, df: float) -> float:
-    """ln p of a score test whose variances come from the null and not from each group's outcomes.
+@inline
+def _null_covariances(
+    survey: Survey, g: int, width: int, k: int, mean: float, variance: float, numeric: bool
+) -> tuple[float, float, float, float]:
+    """Group g's residual total: its variance and its covariance with the whole domain's.
+
+    Both are given as modelled, and then as observed.
+    """
+    own = across = own_observed = across_observed = 0.0
+    for h in range(len(survey.products)):
+        product = survey.products[g, h]
+        shared = survey.correlation[k] * (product[TOGETHER] - product[ALONE])
+        modelled = variance * (product[ALONE] + shared)
+        observed = _residual_product(product, width, k, mean, numeric)
+        across, across_observed = across + modelled, across_observed + observed
+        if g == h:
+            own, own_observed = modelled, observed
+    return own, across, own_observed, across_observed
+
+
+@lean
+def guard_statistic(table: np.ndarray, survey: Survey, numeric: bool) -> tuple[float, float]:
+    """A score test's F, with variances from the null and not from each group's outcomes.
 
     Every group is compared with the rest on every response. The variance is that of rows which
     share one variance and one correlation within clusters. Where the design's own variance of the
-    null residuals is larger, z² is discounted for skew. `df` is that of the test being guarded.
+    null residuals is larger, z² is discounted for skew. Also gives that variance's freedom.
     """
     groups, width = len(table), table.shape[1] - FIRST_CLASS
     weight = column_total(table, WEIGHT)
@@ -227,34 +247,32 @@ def design_guard(table: np.ndarray, survey: Survey, numeric: bool, df: float) ->
         squared += survey.products[g, g, ALONE]
     freedom = weight * weight / squared - 1
     if not freedom > 0:
-        return 0.0
+        return 0.0, 0.0
     statistic = expectation = 0.0
     for k in range(len(survey.correlation)):
         mean, variance = _response(table, k, numeric)
         if variance == 0:
             continue
-        variance *= 1 + 1 / freedom
-        # For the modelled and the observed variance: each group's own, and its row's sum.
-        own, across, whole = np.zeros((2, groups)), np.zeros((2, groups)), np.zeros(2)
+        null = width, k, mean, variance * (1 + 1 / freedom), numeric
+        whole = whole_observed = 0.0
         for g in range(groups):
-            for h in range(groups):
-                product = survey.products[g, h]
-                shared = survey.correlation[k] * (product[TOGETHER] - product[ALONE])
-                both = (
-                    variance * (product[ALONE] + shared),
-                    _residual_product(product, width, k, mean, numeric),
-                )
-                for v in range(2):
-                    own[v, g] += both[v] if g == h else 0.0
-                    across[v, g] += both[v]
-                    whole[v] += both[v]
+            _, across, _, across_observed = _null_covariances(survey, g, *null)
+            whole, whole_observed = whole + across, whole_observed + across_observed
         for g in range(groups):
+            own, across, own_observed, across_observed = _null_covariances(survey, g, *null)
             share = table[g, WEIGHT] / weight
-            modelled = own[0, g] - 2 * share * across[0, g] + share * share * whole[0]
-            observed = own[1, g] - 2 * share * across[1, g] + share * share * whole[1]
+            modelled = own - 2 * share * across + share * share * whole
+            observed = own_observed - 2 * share * across_observed + share * share * whole_observed
             excess = table[g, FIRST_CLASS + k] - mean * table[g, WEIGHT]
             part = (1 - share) * (1.0 if numeric else 1 - mean)
-            if modelled > ROUNDING * whole[0]:
+            if modelled > ROUNDING * whole:
                 statistic += part * excess * excess / modelled * skew_discount(observed, modelled)
             expectation += part
-    return log_f_tail(statistic / expectation, df, df * freedom)
+    return statistic / expectation, freedom
+
+
+@lean
+def design_guard(table: np.ndarray, survey: Survey, numeric: bool, df: float) -> float:
+    """ln p of `guard_statistic`. `df` is that of the test being guarded."""
+    statistic, freedom = guard_statistic(table, survey, numeric)
+    return log_f_tail(statistic, df, df * freedom)

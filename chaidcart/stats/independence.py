@@ -46,13 +46,18 @@ def merge_rows(table: np.ndarray, group: np.ndarray) -> np.ndarray:
     for row in range(len(table)):
         groups = group[row] + 1 if group[row] >= groups else groups
     merged = np.empty((groups, table.shape[1]))
-    for into in range(groups):
+    merge_rows_into(table, group, merged)
+    return merged
+
+
+@lean
+def merge_rows_into(table: np.ndarray, group: np.ndarray, merged: np.ndarray) -> None:
+    for into in range(len(merged)):
         for k in range(table.shape[1]):
             merged[into, k] = 0.0
     for row in range(len(table)):
         for k in range(table.shape[1] if group[row] >= 0 else 0):
             merged[group[row], k] += table[row, k]
-    return merged
 
 
 @lean

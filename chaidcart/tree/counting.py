@@ -16,6 +16,7 @@ from chaidcart.data.design import Design
 from chaidcart.data.schema import Array, Schema
 from chaidcart.jit import inline, jit, lean
 from chaidcart.lanes import LANES, lanes_of, load, store
+from chaidcart.machine import aligned_zeros
 from chaidcart.stats.independence import FIRST_CLASS, ROWS, SQUARES, SUM, WEIGHT
 from chaidcart.threads import SMALL_JOB, Pool
 from chaidcart.tree.split import offsets
@@ -221,7 +222,7 @@ class MemoryRows:
             self._rows[child] = rows[start:stop]
 
     def count(self, nodes: list[int], centres: list[float]) -> Array:
-        counts = np.zeros((len(nodes), self.layout.start[-1], self.layout.width))
+        counts = aligned_zeros((len(nodes), self.layout.start[-1], self.layout.width))
         sweeps = [
             (self._rows[node], slice(j, j + SWEEP), table, centre)
             for node, centre, table in zip(nodes, centres, counts, strict=True)

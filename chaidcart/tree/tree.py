@@ -151,13 +151,14 @@ class Tree:
     def route(self, rows: Predictors, n_jobs: int | None = 1) -> tuple[Array, Array]:
         """Each row's leaf, and whether it took a fallback on the way."""
         leaves, fell_back = np.empty(rows.n_rows, np.int64), np.empty(rows.n_rows, bool)
-        threads.run(
-            lambda span: descend(
-                self.routes, rows.block(span, self._used), leaves[span], fell_back[span]
-            ),
-            rows.spans(),
-            threads.thread_count(n_jobs, rows.n_rows * 5),
-        )
+
+        def send(span: slice) -> None:
+            block = rows.block(span, self._used)
+            moving = np.empty(len(block), np.uint32)
+            descend(self.routes, block, leaves[span], fell_back[span], moving)
+
+        steps = rows.n_rows * len(self.generations)
+        threads.run(send, rows.spans(), threads.thread_count(n_jobs, steps / 10))
         return leaves, fell_back
 
     def apply(self, rows: Predictors, n_jobs: int | None = 1) -> Array:

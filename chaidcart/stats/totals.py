@@ -1,0 +1,211 @@
+"""Weighted sums of rows by domain and sampling unit, which add across chunks of data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from chaidcart.jit import inline, lean
+
+Array = np.ndarray
+
+#: Keys that range over more than this many times their number are hashed, not tabulated.
+_DENSE = 8
+
+
+class Nesting(NamedTuple):
+    """For each domain: the earlier one that holds it, or -1, and what its y is measured from."""
+
+    parent: Array
+    origin: Array
+
+    @classmethod
+    def apart(cls, n_domains: int) -> Self:
+        return cls(np.full(n_domains, -1), np.zeros(n_domains))
+
+
+def distinct(keys: Array) -> tuple[Array, Array]:
+    """Number the distinct keys. Returns each key's number, and a position of each number."""
+    if (size := keys.max(initial=0) + 1) > _DENSE * len(keys):
+        keys, found = pd.factorize(keys)
+        size = len(found)
+    position = np.full(size, -1)
+    position[keys] = np.arange(len(keys))
+    present = np.flatnonzero(position >= 0)
+    if len(present) == size:
+        return keys, position
+    example, position[present] = position[present], np.arange(len(present))
+    return position[keys], example
+
+
+def pairs(domain: Array, group: Array) -> tuple[Array, Array]:
+    """`distinct` for pairs of codes. Where they are tabulated, they come in the groups' order."""
+    return distinct(group * (domain.max(initial=0) + 1) + domain)
+
+
+# Tables here are long and narrow, so they are held by column: NumPy is slow along short rows.
+
+
+def sum_by(group: Array, values: Array, size: int) -> Array:
+    """Add up a vector, or the rows of a table, by group."""
+    sums = np.array([np.bincount(group, c, size) for c in np.atleast_2d(values.T)], np.float64)
+    return sums.T if values.ndim == 2 else sums[0]
+
+
+def _rows(values: Array, rows: Array) -> Array:
+    return values.T.take(rows, axis=-1).T
+
+
+@inline
+def _shift_row(sums: Array, by: float) -> None:
+    """Turn sums of y⁰, y¹, y², … into those of y + `by`, by Pascal's rule."""
+    for start in range(1, len(sums) if by else 0):
+        for power in range(len(sums) - 1, start - 1, -1):
+            sums[power] += by * sums[power - 1]
+
+
+@lean
+def _shift_rows(sums: Array, by: Array) -> None:
+    for i in range(len(sums)):
+        _shift_row(sums[i], by[i])
+
+
+def shift(sums: Array, by: Array) -> Array:
+    """From each row's sums of the powers of y, those of y + `by`."""
+    shifted = np.array(sums, order="C")
+    _shift_rows(shifted, np.ascontiguousarray(by))
+    return shifted
+
+
+@lean
+def _add_to_parents(sums: Array, nesting: Nesting, spare: Array) -> None:
+    for domain in range(len(sums) - 1, -1, -1):
+        parent = nesting.parent[domain]
+        if parent >= 0:
+            for k in range(len(spare)):
+                spare[k] = sums[domain, k]
+            _shift_row(spare, nesting.origin[domain] - nesting.origin[parent])
+            for k in range(len(spare)):
+                sums[parent, k] += spare[k]
+
+
+def domain_sums(domain: Array, values: Array, nesting: Nesting) -> Array:
+    """Add up a table of cells by domain, each domain including those within it."""
+    sums = np.ascontiguousarray(sum_by(domain, values, len(nesting.parent)))
+    _add_to_parents(sums, nesting, np.empty(sums.shape[1]))
+    return sums
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    """Sums over the units in each cell: a domain within a cluster or, without clusters, a stratum.
+
+    `weighted` has the columns Σw and then Σw for each class, or Σwy and Σwy² for a numeric target.
+    `squared` is the same with w² for w; with clusters, only its first column is needed. Cells are
+    distinct, and none is empty.
+    """
+
+    domain: Array
+    stratum: Array
+    cluster: Array | None
+    n: Array
+    weighted: Array
+    squared: Array
+    numeric: bool
+    #: Σw³ times y⁰ to y³, if asked for. They give the skewness of a mean.
+    cubed: Array | None = None
+
+    @classmethod
+    def of_rows(
+        cls,
+        domain: Array,
+        y: Array,
+        n_classes: int,
+        frequency: Array | None = None,
+        weight: Array | None = None,
+        strata: Array | None = None,
+        cluster: Array | None = None,
+        *,
+        cubes: bool = False,
+    ) -> Self:
+        """Total class codes, or numbers if `n_classes` is 0. Clusters are coded across strata."""
+        group = strata if cluster is None else cluster
+        cell, example = distinct(domain) if group is None else pairs(domain, group)
+        size = len(example)
+
+        def sums(mass: Array | None) -> Array:
+            if n_classes:
+                slot = cell + size * y.astype(np.int64)
+                by_class = np.bincount(slot, mass, size * n_classes).reshape(n_classes, size)
+                return np.vstack([by_class.sum(axis=0), by_class], dtype=np.float64).T
+            first = y if mass is None else mass * y
+            return np.array([np.bincount(cell, m, size) for m in (mass, first, first * y)]).T
+
+        if weight is None:
+            weighted = sums(frequency)
+            n, squared = weighted[:, 0], weighted if cluster is None else weighted[:, :1]
+        else:
+            mass = weight if frequency is None else weight * frequency
+            n, weighted = np.bincount(cell, frequency, size).astype(np.float64), sums(mass)
+            mass = mass * weight
+            squared = sums(mass) if cluster is None else sum_by(cell, mass[:, None], size)
+        stratum = np.zeros(size, np.int64) if strata is None else strata[example]
+        psu = None if cluster is None else cluster[example]
+        cubed = None
+        if cubes and not n_classes:
+            terms = np.empty((4, len(y)))
+            terms[0] = (1 if weight is None else weight**3) * (
+                1 if frequency is None else frequency
+            )
+            terms[1:] = y
+            with np.errstate(over="ignore"):
+                cubed = sum_by(cell, terms.cumprod(axis=0).T, size)
+        return cls(domain[example], stratum, psu, n, weighted, squared, not n_classes, cubed)
+
+    @classmethod
+    def merged(cls, parts: Sequence["Totals"]) -> Self:
+        """The totals of all the parts' rows together, each cell appearing once."""
+
+        def joined(name: str) -> Array:
+            return np.concatenate([getattr(part, name).T for part in parts], axis=-1).T
+
+        domain, stratum = joined("domain"), joined("stratum")
+        cluster = None if parts[0].cluster is None else joined("cluster")
+        cell, example = pairs(domain, stratum if cluster is None else cluster)
+        n, weighted, squared = (
+            sum_by(cell, joined(name), len(example)) for name in ("n", "weighted", "squared")
+        )
+        psu = None if cluster is None else cluster[example]
+        cubed = None if parts[0].cubed is None else sum_by(cell, joined("cubed"), len(example))
+        return cls(
+            domain[example], stratum[example], psu, n, weighted, squared, parts[0].numeric, cubed
+        )
+
+    def take(self, cells: Array) -> Self:
+        arrays = {k: _rows(v, cells) for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **arrays)  # type: ignore[arg-type]
+
+    def shifted(self, by: Array) -> Self:
+        """The totals of y + `by`, which holds a number for each cell."""
+        cubed = None if self.cubed is None else shift(self.cubed, by)
+        return replace(
+            self, weighted=shift(self.weighted, by), squared=shift(self.squared, by), cubed=cubed
+        )
+
+    @property
+    def responses(self) -> slice:
+        """The columns of the classes, or of Σwy."""
+        return slice(1, 2 if self.numeric else None)
+
+    @property
+    def squares(self) -> slice:
+        """The columns of the responses' squares. A class indicator is its own square."""
+        return slice(2 if self.numeric else 1, None)
+
+    def stratum_sizes(self) -> Array:
+        """The sampling units in each stratum: clusters or, without any, units."""
+        if self.cluster is None:
+            return np.bincount(self.stratum, self.n)
+        return np.bincount(self.stratum[distinct(self.cluster)[1]]).astype(np.float64)
