@@ -18,8 +18,13 @@ import numba
 import numpy as np
 from numba.core import config
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.compiler import Compiler
+from numba.core.compiler_machinery import register_pass
+from numba.core.lowering import Lower
 from numba.core.runtime import rtsys
+from numba.core.typed_passes import BaseNativeLowering, NativeLowering
 from numba.core.types import unliteral
+from numba.extending import register_jitable
 
 Kernel = Callable[..., Any]
 
@@ -67,6 +72,34 @@ class _Cache(FunctionCache):
             return self._load_overload(sig, target_context)
 
 
+class _RolledLower(Lower):
+    def pre_lower(self) -> None:
+        super().pre_lower()
+        self.builder.function.attributes.add("optsize")
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _RolledLowering(NativeLowering):
+    _name = "chaidcart_rolled_lowering"
+    lowering_class = _RolledLower
+
+
+class _RolledCompiler(Compiler):
+    """numba's compiler, but for asking LLVM to keep a function's code short."""
+
+    def define_pipelines(self) -> list[Any]:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes[:] = [
+            (_RolledLowering if issubclass(step, BaseNativeLowering) else step, name)
+            for step, name in pipeline.passes
+        ]
+        pipeline.finalize()
+        return [pipeline]
+
+
+_ROLLED = {"pipeline_class": _RolledCompiler}
+
+
 def _compile(function: Kernel, **options: Any) -> Kernel:
     options["no_cfunc_wrapper"] = True  # never used, and slow to compile
     kernel: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
@@ -90,14 +123,23 @@ def lean(function: Kernel) -> Kernel:
 
 
 def inline(function: Kernel) -> Kernel:
-    """Compile a small `lean` kernel into each of its callers."""
-    return _compile(function, _nrt=False, forceinline=True)
+    """Compile a `lean` helper into each kernel that calls it. To Python it stays plain Python.
+
+    It gets no entry point of its own, which would take longer to compile than the helper does.
+    """
+    options = {"_nrt": False, "forceinline": True, "no_cfunc_wrapper": True, **_ROLLED}
+    return register_jitable(error_model="numpy", **options)(function)
+
+
+def brisk(function: Kernel) -> Kernel:
+    """Compile a `lean` kernel whose loops are mostly too short to gain by being unrolled."""
+    return _compile(function, _nrt=False, **_ROLLED)
 
 
 def spliced(function: Kernel) -> Kernel:
     """Paste a function into the kernels that call it, before they are compiled.
 
     Each layer of compiled calls optimises all that lies beneath it again. This spares a thin layer
-    over heavy kernels that cost.
+    over heavy kernels that cost. It also lets a `lean` kernel's helper return a view.
     """
     return _compile(function, inline="always")

@@ -18,12 +18,16 @@ _INT32 = ir.IntType(32)
 _PAIR = ir.VectorType(ir.IntType(64), 2)
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+def aligned_empty(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
     """An array that starts at a cache line, so that no vector in it lies across two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    room = np.zeros(size + 64, np.uint8)
-    start = -room.ctypes.data % 64
-    return room[start : start + size].view(dtype).reshape(shape)
+    room = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % 64)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+    array = aligned_empty(shape, dtype)
+    array.fill(0)
+    return array
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -56,6 +60,40 @@ def eight_bytes(_: Any, array: Any, index: Any) -> Any:
         return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
 
     return types.uint64(array, index), generate
+
+
+def read_number(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    """`array.flat[index]` if it holds floats, and else the 32 bits from that byte on."""
+    view = context.make_array(kind)(context, builder, array)
+    floats = isinstance(kind.dtype, types.Float)
+    if context.enable_boundscheck:
+        cgutils.do_boundscheck(
+            context, builder, builder.add(index, index.type(0 if floats else 3)), view.nitems
+        )
+    place = builder.gep(view.data, [index])
+    return builder.load(place if floats else builder.bitcast(place, _INT32.as_pointer()), align=1)
+
+
+@intrinsic
+def masked_read(_: Any, array: Any, index: Any, mask: Any) -> Any:
+    """`read_number`, with an integer's bits masked."""
+    floats = isinstance(array.dtype, types.Float)
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        number = read_number(context, builder, array, *arguments[:2])
+        return (
+            number
+            if floats
+            else builder.and_(builder.zext(number, arguments[2].type), arguments[2])
+        )
+
+    return (array.dtype if floats else types.int64)(array, types.intp, types.int64), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The position of the lowest bit that is set."""
+    return types.int64(types.int64), lambda _c, b, _s, given: b.cttz(given[0], ir.IntType(1)(1))
 
 
 @intrinsic

@@ -28,6 +28,11 @@ def thread_count(n_jobs: int | None, cells: float = float("inf")) -> int:
     return max(1, cpu_count() + 1 + (n_jobs or -1))
 
 
+def even_slices(length: int, count: int) -> list[slice]:
+    ends = [length * k // max(count, 1) for k in range(count + 1)]
+    return list(map(slice, ends, ends[1:]))
+
+
 def checkpoint() -> None:
     """Call between kernels in a long task: ends it if its pool was interrupted or has failed."""
     if any(event.is_set() for event in getattr(_worker, "abandoned", ())):

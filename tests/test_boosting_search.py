@@ -2,6 +2,7 @@
 
 import itertools
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -189,7 +190,8 @@ def test_sparse_input_gives_the_dense_model(seed):
 
 def test_exp_is_accurate():
     x = np.random.default_rng(0).uniform(-300, 300, 2000)
-    np.testing.assert_allclose([exp(value) for value in x], np.exp(x), rtol=1e-15)
+    compiled = numba.njit(lambda value: exp(value))
+    np.testing.assert_allclose([compiled(value) for value in x], np.exp(x), rtol=1e-15)
 
 
 def test_weighted_quantile_is_that_of_the_repeated_values():

@@ -4,10 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from naive import best_gain, impurity, members, mixed_table, outcome, same_partition
+from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import chaidcart as cc
-from chaidcart.data.ranks import dense_ranks
+from chaidcart.cart import branches, listing
+from chaidcart.cart.state import Method
+from chaidcart.data.ranks import dense_ranks, ranked
 
 TASKS = [("gini", 2), ("gini", 4), ("entropy", 2), ("entropy", 3), ("squared_error", 0)]
 UNLIMITED = {"prune": None, "min_samples_split": 2, "min_samples_leaf": 1}
@@ -191,21 +194,88 @@ def test_best_first_growth_with_surrogates_keeps_each_nodes_own_offers():
         pd.testing.assert_frame_equal(limited.fit(X, y).candidates(node), expected)
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_screening_grows_the_tree_that_sorted_scans_grow(seed):
+def grown_by(method, model, data, given, **options):
+    grower = model._tree_grower(data, 1, **options)
+    grower.method = method
+    return grower.grow(*given, detailed=True)[0]
+
+
+def assert_same_splits(found, expected):
+    for table in "splits", "candidates":
+        for name in "variable", "keys", "missing":
+            pair = (getattr(getattr(tree, table), name) for tree in (found, expected))
+            np.testing.assert_array_equal(*pair)
+    np.testing.assert_allclose(found.improvement, expected.improvement, rtol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("criterion", "n_classes"), TASKS)
+@pytest.mark.parametrize("spreads", [[0, 1, 3, 30, 300, 0, 0, 1, 0, 0], [0, 1, 300], [1, 0.5, 1]])
+def test_screening_grows_the_tree_that_sorted_scans_grow(criterion, n_classes, spreads, seed):
     """On nodes far too large for brute force, which holds the scans to account above."""
     rng = np.random.default_rng(seed)
-    X = pd.DataFrame(rng.normal(size=(6000, 7)) * [1, 1, 3, 30, 300, 1, 1])
-    X.iloc[:, 1:5] = X.iloc[:, 1:5].round()
-    y = (X[0] * X[2] + np.sin(X[3]) + 3 * rng.standard_t(3, 6000)).to_numpy()
-    X = X.mask(rng.random(X.shape) < rng.choice([0, 0.3], 7))
-    model = cart("gini" if seed % 2 else "squared_error", min_samples_leaf=int(rng.choice([1, 9])))
-    data = model._training_data(X, y > seed / 2 if seed % 2 else y)
-    given = rng.poisson(1, 6000) * 1.0, rng.lognormal(size=6000) if seed % 3 else None, 0
-    grower = model._tree_grower(data, 1)
-    grower.settings = grower.settings._replace(batched=True)
-    screened = grower.grow(*given)[0]
-    grower.settings = grower.settings._replace(batched=False, centres=True)
-    scanned = grower.grow(*given)[0]
-    for name in ("variable", "keys", "missing"):
-        np.testing.assert_array_equal(getattr(screened.splits, name), getattr(scanned.splits, name))
+    X = rng.normal(size=(6000, len(spreads)))
+    y = X[:, 0] * X[:, 2] + np.sin(3 * X[:, 1]) + rng.standard_t(3, 6000)
+    y = np.digitize(y, np.linspace(seed - 1, 3, n_classes - 1)) if n_classes else y
+    X = pd.DataFrame(np.where(spreads, (X * spreads).round(), X))
+    X = X.mask(rng.random(X.shape) < rng.choice([0, 0.3], len(spreads)))
+    model = cart(criterion, min_samples_leaf=int(rng.choice([1, 9])), max_depth=60)
+    given = rng.poisson(1, 6000) * 1.0, rng.lognormal(size=6000) if seed % 2 else None, 0
+    trees = (
+        grown_by(method, model, model._training_data(X, y), given)
+        for method in (Method.SCREENING, Method.PRESORTED)
+    )
+    assert_same_splits(*trees)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("criterion", "n_classes"), TASKS)
+@pytest.mark.parametrize("max_features", [None, 5])
+def test_listing_unusual_values_changes_no_split(
+    criterion, n_classes, max_features, seed, monkeypatch
+):
+    rng = np.random.default_rng(seed)
+    filled = rng.random((1500, 40)) < rng.choice([0.003, 0.03, 0.08, 0.5], 40)
+    X = np.where(filled, rng.normal(size=filled.shape).round(seed), 0.0)
+    y = X @ rng.normal(size=40) + rng.normal(size=1500)
+    y = np.digitize(y, np.linspace(-1, 1, n_classes - 1)) if n_classes else y
+    X[filled & (rng.random(X.shape) < 0.1) & (np.arange(40) < 9)] = np.nan
+    model = cart(criterion, max_features=max_features, min_samples_leaf=1 + seed)
+    listed = [model.fit(form, y).tree_ for form in (X, sparse.csr_array(X))]
+    monkeypatch.setattr(listing, "_UNUSUAL_SHARE", 0.0)
+    for tree in listed:
+        assert_same_splits(tree, model.fit(X, y).tree_)
+
+
+def test_sparse_input_is_not_made_dense():
+    X = sparse.random_array((50_000, 100_000), density=2e-5, rng=0, format="csc")
+    y = X[:, :50_000].sum(axis=1) > 0.5
+    model = cc.RandomForestClassifier(2, max_depth=6).fit(X, y)
+    assert all(len(tree.inner) >= 6 for tree in model.members_)
+    with pytest.raises(ValueError, match="made dense"):
+        model.set_params(max_bins=10).fit(X, y)
+
+
+@pytest.mark.parametrize("distinct", [1, 5, 4000, 9000])
+def test_long_columns_are_ranked_as_numpy_ranks_them(distinct):
+    rng = np.random.default_rng(distinct)
+    pool = np.r_[rng.normal(size=distinct), 0.0, -0.0, np.nan, -np.nan]
+    values, ranks = rng.choice(pool, 30_000), np.empty(30_000, np.uint32)
+    expected = np.unique(values, return_inverse=True)
+    count, table = ranked(values, ranks, 10_000)
+    np.testing.assert_array_equal(ranks, expected[1])
+    np.testing.assert_array_equal(table, expected[0][:count])
+    assert count == len(expected[0]) - 1
+
+
+@pytest.mark.parametrize("parameters", [{}, {"missing": "surrogate"}, {"prune": 1e-3, "cv": 2}])
+def test_threads_that_share_a_nodes_variables_change_no_bit(parameters, tmp_path, monkeypatch):
+    monkeypatch.setattr(branches, "_CELLS_TO_SHARE", 0)
+    rng = np.random.default_rng(1)
+    X = pd.concat([mixed_table(rng, 6000).add_suffix("_" * i) for i in range(5)], axis=1)
+    y, texts = outcome(rng, X, 0), set()
+    for n_jobs in (1, 2, 4):
+        model = cart("squared_error", n_jobs=n_jobs, max_depth=5, **parameters)
+        model.fit(X.iloc[:, ::-1], y).set_params(n_jobs=1).save(tmp_path / "tree.json")
+        texts.add((tmp_path / "tree.json").read_text())
+    assert len(texts) == 1

@@ -18,6 +18,17 @@ CASES = [
 ]
 
 
+def with_strict_cuts(assemble):
+    def strict(*given):
+        tree, impurity = assemble(*given)
+        splits = tree.splits
+        ordered = np.repeat(~tree.schema.nominal[splits.variable], np.diff(splits.start))
+        np.nextafter(splits.keys, -np.inf, out=splits.keys, where=ordered & (splits.keys < np.inf))
+        return tree, impurity
+
+    return strict
+
+
 @pytest.fixture(params=CASES, scope="module")
 def regrown(request, reference):
     case = json.loads((reference / "rpart" / f"{request.param}.json").read_text())
@@ -42,7 +53,7 @@ def regrown(request, reference):
     model = getattr(cc, case["estimator"])(**case["params"], cv=cv).fit(X, y, weight)
     # rpart sends a held-out value that lies exactly on a cut to the right, and we to the left.
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(assembly, "midpoints", lambda a, b: np.nextafter((a + b) / 2, -np.inf))
+        patch.setattr(assembly.Assembler, "tree", with_strict_cuts(assembly.Assembler.tree))
         case["ours_with_strict_cuts"] = clone(model).fit(X, y, weight).pruning_table()
     theirs = np.array(case["leaf_of_row"])[kept].astype(int)
     return request.param, case, model, model.apply(X), theirs

@@ -1,127 +1,191 @@
 """Working on a batch of ordered variables at once, one in each lane of a vector.
 
-A node's values are gathered into `work.values`, with NaN for missing. A cut is then chosen for
-each lane, at random or by a search, and offered from the sums of the rows below it.
+Rows are gathered into `Batch.values`, with NaN for missing. A *step* is a cut for each lane, with
+the sums of the rows up to it. The steps of a search are numbered from 1, and step 0 holds no rows.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from chaidcart.cart.coding import Coded
-from chaidcart.cart.rows import deviation, has_one_response
-from chaidcart.cart.state import NONE, Rows, Workspace
+from chaidcart.cart.rows import deviation
+from chaidcart.cart.state import Node, Rows
 from chaidcart.data.schema import Array
 from chaidcart.jit import inline
 from chaidcart.lanes import (
+    LANES,
+    QUAD,
     Lanes,
+    add_to,
     greater,
-    if_at_most,
-    lanes_of,
     lesser,
     load,
     pick,
     spread,
     store,
+    swapped,
+    where,
 )
-from chaidcart.tree.candidates import NO_BRANCH, best_cut, permitted_gain
-from chaidcart.tree.gain import LIGHTEST, RESPONSE, ROWS, WEIGHT, Measure
+from chaidcart.machine import aligned_empty, aligned_zeros
 
-#: Rows of `work.bounds`.
-LEAST, MOST, CUT, SCALE, ACHIEVED, SPARE = range(6)
+#: The rows of a step: its cut, what it gains, the most that a cut just below it could gain, and
+#: then its units, its weight and a sum for each of the node's responses.
+LIMIT, GAIN, CEILING, UNITS, MASS, SUMS = range(6)
 
+#: Rows of `Batch.lanes`: the code of a missing value, and what is found of the best cut.
+ABSENT, ACHIEVED, HOPE, CUT, ABOVE, SIDE = range(6)
 
-@inline
-def gather(coded: Coded, rows: Rows, work: Workspace, variables: Array) -> bool:
-    """Fetch up to LANES variables and their extremes. Returns whether any can be missing."""
-    last = len(variables) - 1
-    a, b, c, d = variables[0], variables[min(1, last)], variables[min(2, last)], variables[last]
-    any_missing = coded.has_missing[a] | coded.has_missing[b] | coded.has_missing[c]
-    any_missing |= coded.has_missing[d]
-    codes, cases, gone = rows.codes, rows.cases[rows.start : rows.end], coded.missing_code
-    missing = lanes_of(gone[a], gone[b], gone[c], gone[d])
-    least, most = spread(np.inf), spread(-np.inf)
-    for i in range(len(cases)):
-        values = pick(codes, (a, b, c, d), cases[i].row)
-        if any_missing:
-            values = if_at_most(missing, values, spread(np.nan), values)
-        least, most = lesser(values, least), greater(values, most)
-        store(work.values, i, values)
-    store(work.bounds, LEAST, least)
-    store(work.bounds, MOST, most)
-    return any_missing
+#: The steps in `Batch.spare`: the missing values, one lane's in all lanes, and cuts on trial.
+MISSING, LANE_MISSING, TRIAL = range(3)
+
+UPPER_HALF = 0b11110000
 
 
-@inline
-def sum_up_to(limits: Lanes, rows: Rows, work: Workspace, sums: Array) -> None:
-    """Fill `sums` (counts × lanes) from the rows whose value is at most the lane's limit."""
-    cases, first, shift = rows.cases[rows.start : rows.end], work.mean[0], work.mean[1]
-    one_response = has_one_response(work.node)
-    units = weight = response = zero = spread(0.0)
-    for k in range(RESPONSE, 0 if one_response else len(sums)):
-        store(sums, k, zero)
-    for i in range(len(cases)):
-        values = load(work.values, i)
-        below = if_at_most(values, limits, spread(cases[i].weight), zero)
-        units = units + if_at_most(values, limits, spread(cases[i].units), zero)
-        weight = weight + below
-        if one_response:
-            own = spread(deviation(cases[i], first, shift))
-            response = response + if_at_most(values, limits, own, zero)
-        else:
-            k = RESPONSE + int(cases[i].y)
-            store(sums, k, load(sums, k) + below)
-    store(sums, ROWS, units)
-    store(sums, WEIGHT, weight)
-    if one_response:
-        store(sums, RESPONSE, response)
+class Batch(NamedTuple):
+    """One thread's space for a batch."""
+
+    #: Where each lane's variable starts among the codes.
+    offsets: Array
+    #: For each row at hand: its values, and its one response or else the row of a step it adds to.
+    values: Array
+    response: Array
+    target: Array
+    lanes: Array
+    steps: Array
+    spare: Array
+    #: For buckets: a quad of sums for each lane, one row's buckets, each lane's by row, and marks.
+    cells: Array
+    bucket: Array
+    buckets: Array
+    promising: Array
 
 
-@inline
-def lane_gains(units: Lanes, weight: Lanes, excess: Lanes, node: Array, measure: Measure) -> Lanes:
-    """For one response, excess² / (W_left · W_right), or 0 where a side is too small.
-
-    That is the gain but for a factor that is the same throughout the node.
-    """
-    zero, whole = spread(0.0), spread(node[WEIGHT])
-    gain = excess * excess / (weight * (whole - weight))
-    gain = if_at_most(lesser(weight, whole - weight), whole * spread(LIGHTEST), zero, gain)
-    return if_at_most(
-        spread(measure.min_rows), lesser(units, spread(node[ROWS]) - units), gain, zero
+def new_batch(staged: int, n_steps: int, responses: int, bucketed: int) -> Batch:
+    """Space for `staged` rows at hand, and for the buckets of nodes of up to `bucketed` rows."""
+    return Batch(
+        offsets=np.zeros(LANES, np.int64),
+        values=aligned_empty((staged, LANES)),
+        response=np.empty(staged),
+        target=np.empty(staged, np.uint32),
+        lanes=aligned_zeros((SIDE + 1, LANES)),
+        steps=aligned_zeros((n_steps + 2, SUMS + responses, LANES)),
+        spare=aligned_zeros((TRIAL + 1, SUMS + responses, LANES)),
+        cells=aligned_zeros((LANES * (n_steps + 2), QUAD)),
+        bucket=aligned_empty((1, LANES), np.int32),
+        buckets=np.empty((LANES, bucketed), np.uint16),
+        promising=np.empty(n_steps + 1, np.uint8),
     )
 
 
-@inline
-def offer_lane(
-    split: np.record, lane: int, has_missing: bool, measure: Measure, work: Workspace
-) -> None:
-    """Score a lane's cut from `work.below`, with any missing values on their better side."""
-    counts, node = work.counts, work.node
-    for k in range(len(node)):
-        counts[0, k] = work.below[k, lane]
-    split.cut, split.missing = work.bounds[CUT, lane], NO_BRANCH
-    if not has_missing or work.present[ROWS, lane] == node[ROWS]:
-        split.score = permitted_gain(counts[0], node, measure)
-        return
-    for k in range(len(node)):
-        counts[1, k] = work.present[k, lane] - counts[0, k]
-        counts[2, k] = node[k] - work.present[k, lane]
-    split.score = best_cut(counts, 2, measure, work.scratch)
-    split.missing = work.scratch.side[2]
-    if work.scratch.side[1] != 1:
-        split.cut = np.inf
+class Lineup(NamedTuple):
+    """The variables in a batch."""
+
+    #: A bit for each lane that is in use.
+    lanes: int
+    any_missing: bool
+    #: Whether the upper half of the lanes is free, and repeats the lower.
+    doubled: bool
 
 
 @inline
-def send_by_lane(split: np.record, lane: int, sides: Array, work: Workspace) -> None:
-    """Give the node's rows their sides, while their values are still in the lane."""
-    values, cut, missing = work.values, split.cut, split.missing
-    for i in range(len(sides)):
-        sides[i] = missing if np.isnan(values[i, lane]) else values[i, lane] > cut
+def absent_codes(lineup: Lineup, batch: Batch) -> Lanes:
+    absent = load(batch.lanes, ABSENT)
+    return where(UPPER_HALF * lineup.doubled, swapped(absent), absent)
 
 
 @inline
-def any_ordered(coded: Coded, variables: Array) -> bool:
-    """Whether a batch has a variable that is not counted by level."""
-    found = False
-    for i in range(len(variables)):
-        found |= coded.slot[variables[i]] != NONE
-    return found
+def gather(
+    rows: Rows, first: int, count: int, stride: int, lineup: Lineup, node: Node, batch: Batch
+) -> tuple[Lanes, Lanes]:
+    """Fetch `count` rows of a node from its `first` on. Returns their least and greatest values."""
+    at = batch.offsets
+    half = at[0], at[1], at[2], at[3]
+    whole, given = (
+        (at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7]),
+        (rows, first, count, stride, node, batch),
+    )
+    absent = absent_codes(lineup, batch) if lineup.any_missing else spread(0.0)
+    # With `any_missing` constant, each call compiles to a loop of its own.
+    if lineup.doubled and lineup.any_missing:
+        return _gather(half, True, absent, *given)
+    if lineup.doubled:
+        return _gather(half, False, absent, *given)
+    if lineup.any_missing:
+        return _gather(whole, True, absent, *given)
+    return _gather(whole, False, absent, *given)
+
+
+@inline
+def _gather(
+    offsets: tuple,
+    any_missing: bool,
+    absent: Lanes,
+    rows: Rows,
+    first: int,
+    count: int,
+    stride: int,
+    node: Node,
+    batch: Batch,
+) -> tuple[Lanes, Lanes]:
+    least, most = spread(np.inf), spread(-np.inf)
+    codes = rows.codes
+    for i in range(count):
+        case = rows.cases[np.uint64(rows.start + first + i * stride)]
+        values = pick(codes.data, np.int64(case.row) * codes.row_step, offsets, codes.mask)
+        if any_missing:
+            values = where(values >= absent, np.nan, values)
+        least, most = lesser(values, least), greater(values, most)
+        store(batch.values, i, values)
+        if node.responses == 1:
+            batch.response[i] = deviation(case, node)
+        else:
+            batch.target[i] = node.response_of[np.uint32(case.y)] + SUMS
+    return least, most
+
+
+@inline
+def open_step(step: Array, limit: Lanes, node: Node) -> None:
+    store(step, LIMIT, limit)
+    store(step, UNITS, 0.0)
+    store(step, MASS, 0.0)
+    store(step, SUMS, 0.0)
+    for k in range(SUMS + 1, SUMS + node.responses):
+        store(step, k, 0.0)
+
+
+@inline
+def add_to_steps(n_steps: int, cases: Array, node: Node, batch: Batch) -> None:
+    """Add the `cases` at hand to the steps whose limits they do not exceed, two steps at a time."""
+    for s in range(1, n_steps + 1, 2):
+        low, high = batch.steps[np.uint64(s)], batch.steps[np.uint64(s + 1)]
+        if node.responses == 1:
+            _add_to_pair(low, high, cases, True, batch)
+        else:
+            _add_to_pair(low, high, cases, False, batch)
+
+
+@inline
+def _add_to_pair(low: Array, high: Array, cases: Array, one_response: bool, batch: Batch) -> None:
+    """Units, weight and a single response are summed in registers, and classes in the steps."""
+    zero, low_limit, high_limit = spread(0.0), load(low, LIMIT), load(high, LIMIT)
+    low_sums = high_sums = zero, zero, zero
+    for i in range(len(cases)):
+        values, terms = load(batch.values, i), (cases[i].units, cases[i].weight, batch.response[i])
+        in_low, in_high = values <= low_limit, values <= high_limit
+        low_sums, high_sums = _added(low_sums, in_low, terms), _added(high_sums, in_high, terms)
+        if not one_response:
+            target = batch.target[i]
+            add_to(low, target, where(in_low, terms[1], 0.0))
+            add_to(high, target, where(in_high, terms[1], 0.0))
+    for k in range(3 if one_response else 2):
+        add_to(low, UNITS + k, low_sums[k])
+        add_to(high, UNITS + k, high_sums[k])
+
+
+@inline
+def _added(sums: tuple, lanes: int, terms: tuple) -> tuple:
+    return (
+        where(lanes, sums[0] + terms[0], sums[0]),
+        where(lanes, sums[1] + terms[1], sums[1]),
+        where(lanes, sums[2] + terms[2], sums[2]),
+    )

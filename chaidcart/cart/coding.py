@@ -1,148 +1,164 @@
-"""Predictors as one matrix of codes, made once and shared by every fold and every tree."""
+"""Predictors as codes, made once and shared by every fold and every tree."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from chaidcart import threads
+from chaidcart.cart.codes import Codes, as_codes, empty_matrix, narrowed, transposed
+from chaidcart.cart.listing import (
+    Found,
+    Unusual,
+    arranged,
+    dense_codes,
+    find_unusual,
+    most_unusual,
+    rank_sparse,
+)
 from chaidcart.cart.state import NONE
 from chaidcart.data.bins import Bins, bin_codes, find_bins
 from chaidcart.data.dataset import Dataset
-from chaidcart.data.hashing import scramble
-from chaidcart.data.ranks import dense_ranks
-from chaidcart.data.schema import Array, Schema
-from chaidcart.data.values import sort_key
-from chaidcart.jit import lean
+from chaidcart.data.ranks import ranked
+from chaidcart.data.schema import Array
+from chaidcart.tree.split import offsets
 
-#: Sparse input is coded cell by cell, so its size is limited.
+#: The most cells of sparse input that are coded one by one.
 MAX_SPARSE_CELLS = 10**9
 
-#: Counting beats sorting where this share of rows have one value.
-_USUAL_SHARE = 0.85
-
-#: The most cells in a table of counts by distinct value.
-_LARGEST_TABLE = 2_000_000
+#: With up to this many codes, a variable's values are always tabulated and each may have a bucket.
+FEW_CODES = 1024
 
 
 class Coded(NamedTuple):
-    """The usable variables, numbered from 0. `codes[v, row]` is a rank, a bin or a level."""
+    """The usable variables, numbered from 0. A code is a rank, a bin or a level."""
 
-    codes: Array
+    #: The same codes in two layouts. The second is the first again, unless `with_rows` made it.
+    by_variable: Codes
+    by_row: Codes
+    n_rows: int
+    #: A variable's column, or NONE if it is mostly one value and is listed in `unusual`.
+    column: Array
+    unusual: Unusual
     #: The code of a missing value, which is above all others.
     missing_code: Array
     has_missing: Array
     has_ties: Array
     nominal: Array
-    #: A variable's row in a table of sort orders, or NONE if nodes count its values instead.
+    #: An ordered column's row in a table of sort orders, or NONE if nodes count the variable.
     slot: Array
-    #: Where most rows share a value, as in sparse data: one such row (else NONE), and a bit for
-    #: each row that says whether it differs.
-    usual_row: Array
-    unusual: Array
-    #: For deep trees, `codes` transposed: a small node's rows are then few cache lines.
-    by_row: Array
+    #: Whether the variable is in `Values`. If not, a cut names its neighbours by their rows.
+    tabulated: Array
+
+
+class Values(NamedTuple):
+    """The least and the greatest value of each code, those of variable v from `first[v]` on."""
+
+    first: Array
+    low: Array
+    high: Array
+
+
+_UNTABULATED = Bins(np.empty(0), np.empty(0))
 
 
 def code_predictors(
     data: Dataset, max_bins: int | None, keep_values: bool, sort_all: bool, n_threads: int
-) -> tuple[Coded, dict[int, Bins]]:
-    """Code the data, and give the bins of each variable that was binned.
+) -> tuple[Coded, Values]:
+    """Code the data by variable. With `keep_values`, ordered values stand for themselves."""
+    usable, n_rows = data.schema.usable, data.n_rows
+    columns = [data.schema.columns[j] for j in usable.tolist()]
+    numeric = np.array([column.kind == "numeric" for column in columns], bool)
+    most = -1 if keep_values or sort_all else most_unusual(n_rows, data.schema.target.n_classes)
+    sizes: Array = np.empty(len(usable), np.float64 if keep_values else np.uint32)
+    is_sparse = np.zeros(len(usable), bool)
+    if data.sparse is not None and max_bins is None:
+        is_sparse = numeric & (np.diff(data.sparse.indptr)[usable] <= most)
+    dense = np.flatnonzero(~is_sparse)
+    _refuse_too_large(data, len(dense))
+    codes = empty_matrix((len(dense), n_rows), sizes.dtype)
 
-    With `keep_values`, ordered values stand for themselves, with NaN for missing.
-    """
-    usable = data.schema.usable
-    if data.sparse is not None and len(usable) * data.n_rows > MAX_SPARSE_CELLS:
-        raise ValueError(
-            f"This sparse matrix has {data.n_rows:,} × {len(usable):,} cells, and exact trees take "
-            f"up to {MAX_SPARSE_CELLS:,}. Gradient boosting keeps sparse input sparse."
-        )
-    codes = np.empty((len(usable), data.n_rows), np.float64 if keep_values else np.uint32)
-    bins: dict[int, Bins] = {}
+    def code(c: int) -> tuple[Bins, Found | None]:
+        v = dense[c]
+        sizes[v], bins = _code_column(data, usable[v], max_bins, codes[c])
+        may_list = numeric[v] and sizes[v] <= most + 1
+        return bins, find_unusual(v, codes[c], most) if may_list else None
 
-    def code(v: int) -> float:
-        column, raw = data.schema.columns[usable[v]], data.columns[usable[v]]
-        if keep_values and column.kind != "nominal":
-            codes[v] = data.values(usable[v])
-            return np.inf
-        if column.kind != "numeric":
-            codes[v] = raw
-            return len(column.levels)
-        if max_bins is None:
-            return dense_ranks(raw, codes[v])
-        bins[v] = find_bins(raw, data.design.frequency, max_bins, keep_few=True)
-        bin_codes(raw, bins[v].high, codes[v])
-        return len(bins[v].high)
-
-    sizes = np.array(threads.run(code, range(len(usable)), n_threads), codes.dtype)
-    columns = [data.schema.columns[j] for j in usable]
+    results = threads.run(code, range(len(dense)), n_threads)
+    tables, parts = [bins for bins, _ in results], [found for _, found in results if found]
+    first, tabulated = np.zeros(len(usable), np.int64), is_sparse.copy()
+    starts = offsets([len(table.low) for table in tables])
+    first[dense], tabulated[dense] = starts[:-1], starts[1:] > starts[:-1]
+    column = np.full(len(usable), NONE)
+    kept = [c for c, (_, found) in enumerate(results) if not found]
+    column[dense[kept]] = np.arange(len(kept))
+    if is_sparse.any():
+        variables = np.flatnonzero(is_sparse)
+        found, sizes[variables], values = rank_sparse(data.sparse[:, usable[variables]], variables)
+        first[variables] = starts[-1] + offsets(sizes[variables])[:-1]
+        parts.append(found)
+        tables.append(Bins(values, values))
+    low = high = np.concatenate([np.empty(0), *(table.low for table in tables)])
+    if max_bins is not None:
+        high = np.concatenate([np.empty(0), *(table.high for table in tables)])
     nominal = data.schema.nominal[usable]
-    has_missing = np.array([column.has_missing for column in columns], bool)
-    has_ties = np.array([c.kind != "numeric" for c in columns], bool) | (sizes < data.n_rows)
-    may_count = ~nominal & (not (keep_values or sort_all))
-    usual_row, unusual = _usual_values(codes, sizes, may_count, data.schema.target.n_classes)
-    counted = nominal | (usual_row != NONE)
-    slot, by_row = np.where(counted, NONE, np.cumsum(~counted) - 1), np.empty((0, 0), codes.dtype)
-    traits = has_missing, has_ties, nominal, slot
-    return Coded(codes, sizes, *traits, usual_row, unusual, by_row), bins
+    counted = nominal | (column == NONE)
+    matrix = narrowed(codes, kept, sizes[dense[kept]].max(initial=0))
+    coded = Coded(
+        by_variable=as_codes(matrix),
+        by_row=as_codes(matrix),
+        n_rows=n_rows,
+        column=column,
+        unusual=arranged(parts, len(usable), n_rows),
+        missing_code=sizes,
+        has_missing=np.array([column.has_missing for column in columns], bool),
+        has_ties=~numeric | (sizes < n_rows),
+        nominal=nominal,
+        slot=np.where(counted, NONE, np.cumsum(~counted) - 1),
+        tabulated=tabulated,
+    )
+    return coded, Values(first, low, high)
 
 
-def _usual_values(codes: Array, sizes: Array, wanted: Array, n_classes: int) -> tuple[Array, Array]:
-    n_variables, n_rows = codes.shape
-    usual_row = np.full(n_variables, NONE)
-    most = min(1 + (1 - _USUAL_SHARE) * n_rows, _LARGEST_TABLE / (2 + n_classes))
-    for v in np.flatnonzero(wanted & (sizes <= most)):
-        usual_row[v] = _usual_row(codes[v], _USUAL_SHARE)
-    sparse = np.flatnonzero(usual_row != NONE)
-    unusual = np.zeros((n_variables, (n_rows + 7) // 8 if len(sparse) else 0), np.uint8)
-    for v in sparse:
-        unusual[v] = np.packbits(codes[v] != codes[v, usual_row[v]], bitorder="little")
-    return usual_row, unusual
+def _refuse_too_large(data: Dataset, n_columns: int) -> None:
+    if data.sparse is not None and n_columns * data.n_rows > MAX_SPARSE_CELLS:
+        raise ValueError(
+            f"{data.n_rows:,} × {n_columns:,} cells of this sparse matrix would have to be made "
+            f"dense, and the limit is {MAX_SPARSE_CELLS:,}. CART and random forests keep it sparse "
+            "without max_bins or surrogates, and so does gradient boosting."
+        )
 
 
-@lean
-def _usual_row(codes: Array, share: float) -> int:
-    """A row with the code that this share of rows have, if a sample's majority vote finds it."""
-    leader, lead = 0, 0
-    for row in range(0, len(codes), 1 + len(codes) // 500):
-        leader = leader if lead else row
-        lead += 1 if codes[row] == codes[leader] else -1
-    count = 0
-    for row in range(len(codes)):
-        count += codes[row] == codes[leader]
-    return leader if count >= share * len(codes) else NONE
+def _code_column(data: Dataset, j: int, max_bins: int | None, codes: Array) -> tuple[float, Bins]:
+    """Fill `codes`. Returns the code of a missing value and, unless they are many, the values."""
+    column = data.schema.columns[j]
+    if codes.dtype.kind == "f" and column.kind != "nominal":
+        codes[:] = data.values(j)
+        return np.inf, _UNTABULATED
+    raw = data.columns[j]
+    if column.kind != "numeric":
+        codes[:], levels = raw, np.arange(len(column.levels) * 1.0)
+        return len(levels), Bins(levels, levels)
+    if max_bins is None:
+        size, values = ranked(raw, codes, max(FEW_CODES, len(codes) // 8))
+        return size, Bins(values, values)
+    bins = find_bins(raw, data.design.frequency, max_bins, keep_few=True)
+    bin_codes(raw, bins.high, codes)
+    return len(bins.high), bins
 
 
-@lean
-def _mix_in(hashes: Array, codes: Array) -> None:
-    for row in range(len(hashes)):
-        hashes[row] = scramble(hashes[row] ^ np.uint64(codes[row]))
+def _matrix(coded: Coded) -> Array:
+    """The codes as columns × rows."""
+    codes, n_columns = coded.by_variable, np.count_nonzero(coded.column != NONE)
+    data = codes.data if codes.data.dtype.kind == "f" else codes.data.view(f"u{codes.row_step}")
+    return data[: n_columns * coded.n_rows].reshape(n_columns, coded.n_rows)
 
 
-def row_identities(data: Dataset, coded: Coded) -> Array:
-    """A hash of each row's values, which ignores their scale, dtype and order of categories."""
-    hashes = predictor_hashes(data.schema, coded.codes, lambda v: np.bincount(coded.codes[v]) > 0)
-    return with_outcomes(hashes, data.y, data.design.weight)
+def with_rows(coded: Coded, n_threads: int) -> Coded:
+    """Lay out the codes by row too: a small node's rows are then few cache lines."""
+    return coded._replace(by_row=as_codes(transposed(_matrix(coded), n_threads), by_row=True))
 
 
-def predictor_hashes(schema: Schema, all_codes: Array, occurs: Callable[[int], Array]) -> Array:
-    """Hash the usable variables. `occurs(v)` marks the codes of an ordinal one that any row has."""
-    hashes = np.zeros(all_codes.shape[1], np.uint64)
-    for v, j in enumerate(schema.usable):
-        codes, levels = all_codes[v], schema.columns[j].levels
-        if schema.nominal[j]:
-            by_label = sorted(range(len(levels)), key=lambda code: sort_key(levels[code]))
-            codes = np.argsort([*by_label, len(levels)]).astype(np.uint32)[codes]
-        elif levels:
-            codes = (np.cumsum(occurs(v)) - 1).astype(np.uint32)[codes]
-        _mix_in(hashes, codes)
-    return hashes
-
-
-def with_outcomes(hashes: Array, y: Array, weight: Array | None) -> Array:
-    """Mix the ranks of the target and the weights into the hashes."""
-    ranks = np.empty(len(hashes), np.uint32)
-    for values in (y, weight):
-        if values is not None and dense_ranks(values, ranks) > 1:
-            _mix_in(hashes, ranks)
-    return hashes
+def codes_of(coded: Coded, v: int) -> Array:
+    if coded.column[v] == NONE:
+        return dense_codes(coded.unusual, v, coded.n_rows)
+    return _matrix(coded)[coded.column[v]]

@@ -157,7 +157,7 @@ class CountedGrower:
         assert splits.gaps is not None
         nominal = np.repeat(self.layout.schema.nominal[splits.variable], np.diff(splits.start))
         is_cut = ~nominal & (splits.keys < np.inf)
-        keys = np.where(is_cut, midpoints(*splits.gaps.T), splits.keys)
+        keys = np.where(is_cut, midpoints(*splits.gaps.T.copy()), splits.keys)
         return replace(
             splits, keys=keys, gaps=np.where(is_cut[:, None], splits.gaps, keys[:, None])
         )

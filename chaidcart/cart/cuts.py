@@ -6,8 +6,12 @@ only those are checked for tied values and scored in full.
 
 import numpy as np
 
-from chaidcart.cart.rows import has_one_response, tally
-from chaidcart.cart.state import NONE, Rows, Settings, Workspace
+from chaidcart.cart.codes import Codes, code_at, column_of
+from chaidcart.cart.coding import Coded
+from chaidcart.cart.offers import set_cut
+from chaidcart.cart.rows import deviation, has_one_response, tally
+from chaidcart.cart.sorting import sorted_positions
+from chaidcart.cart.state import NONE, Node, Rows, Settings, Workspace
 from chaidcart.data.schema import Array
 from chaidcart.jit import inline, lean, signed
 from chaidcart.tree.candidates import NO_BRANCH, add, clear
@@ -18,8 +22,60 @@ _DRIFT = 1e-11
 
 
 @inline
-def best_exact_cut(
-    codes: Array,
+def centre_rows(rows: Rows, node: Node, work: Workspace) -> None:
+    """Prepare what the scans of one response read."""
+    for position in range(rows.start, rows.end if has_one_response(work.node) else 0):
+        own, case = rows.centred[position], rows.cases[position]
+        own.weight, own.deviation = case.weight, deviation(case, node)
+
+
+@inline
+def offer_scanned(
+    coded: Coded,
+    split: np.record,
+    place_missing: bool,
+    to_beat: float,
+    rows: Rows,
+    node: Node,
+    settings: Settings,
+    work: Workspace,
+) -> None:
+    v, cases = split.variable, rows.cases
+    codes, has_ties = column_of(rows.codes, coded.column[v]), coded.has_ties[v]
+    order, present = sorted_positions(coded, rows, v, work)
+    if has_ties and code_at(codes, cases[order[0]].row) == code_at(codes, cases[order[-1]].row):
+        return
+    clear(work.missing)
+    for position in order[present:]:
+        tally(work.missing, cases[position], node)
+    score, i, split.missing = _best_exact_cut(
+        codes, has_ties, order, present, place_missing, to_beat, rows, settings, work
+    )
+    if i != NONE:
+        split.score = score
+        cut_after(coded, split, order, i, present, rows)
+
+
+@inline
+def cut_after(
+    coded: Coded, split: np.record, order: Array, i: int, present: int, rows: Rows
+) -> None:
+    """Cut after index i of a sorted order, of which the first `present` are not missing."""
+    low, high = rows.cases[order[i]].row, rows.cases[order[min(i + 1, present - 1)]].row
+    codes, split.n_below = column_of(rows.codes, coded.column[split.variable]), i + 1
+    set_cut(
+        coded,
+        split,
+        code_at(codes, low),
+        signed(code_at(codes, high)) if i + 1 < present else NONE,
+        low,
+        high,
+    )
+
+
+@inline
+def _best_exact_cut(
+    codes: Codes,
     has_ties: bool,
     order: Array,
     present: int,
@@ -35,9 +91,6 @@ def best_exact_cut(
     scored on the rows that have the variable. The index is NONE unless a cut exceeds `to_beat`.
     """
     total, missing, left = work.scanned, work.missing, work.scratch.left
-    clear(missing)
-    for position in order[present:]:
-        tally(missing, rows, position)
     for k in range(len(total)):
         total[k] = work.node[k] - (0.0 if place_missing else missing[k])
     placing = place_missing and present < len(order)
@@ -82,11 +135,11 @@ def _permitted_cuts(
 
 
 @inline
-def _run_end(codes: Array, cases: Array, order: Array, i: int) -> int:
+def _run_end(codes: Codes, cases: Array, order: Array, i: int) -> int:
     """The last index with the value of `order[i]`, found by doubling a step and then halving it."""
-    value, step, growing = codes[cases[order[i]].row], 1, True
+    value, step, growing = code_at(codes, cases[order[i]].row), 1, True
     while step:
-        same = i + step < len(order) and codes[cases[order[i + step]].row] == value
+        same = i + step < len(order) and code_at(codes, cases[order[i + step]].row) == value
         i, growing = i + step * same, growing and same
         step = step * 2 if growing else step // 2
     return i
@@ -94,7 +147,7 @@ def _run_end(codes: Array, cases: Array, order: Array, i: int) -> int:
 
 @inline
 def _scan_one_response(
-    codes: Array,
+    codes: Codes,
     has_ties: bool,
     order: Array,
     first: int,
@@ -138,7 +191,7 @@ def _term(weight: float, settings: Settings) -> float:
 
 @lean
 def _scan_classes(
-    codes: Array,
+    codes: Codes,
     has_ties: bool,
     order: Array,
     first: int,

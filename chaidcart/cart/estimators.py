@@ -10,8 +10,8 @@ import pandas as pd
 from sklearn.utils._param_validation import HasMethods, Interval, Options, StrOptions
 
 from chaidcart import threads
-from chaidcart.cart.coding import row_identities
 from chaidcart.cart.grower import TreeGrower
+from chaidcart.cart.identities import row_identities
 from chaidcart.cart.measure import Criterion, criterion_of
 from chaidcart.cart.pruning import Risk, Sequence
 from chaidcart.cart.validation import Scored, Scorer, chosen_cp, held_out

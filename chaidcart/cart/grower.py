@@ -1,41 +1,37 @@
 """Growing CART trees on data that is coded once, on one thread or several."""
 
-import threading
-from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, wait
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from chaidcart import threads
-from chaidcart.cart import growth as kernel
-from chaidcart.cart.assembly import Assembler, Grown, join, trimmed
-from chaidcart.cart.coding import Coded, code_predictors
+from chaidcart.cart.assembly import Assembler
+from chaidcart.cart.branches import Job
+from chaidcart.cart.codes import column_of
+from chaidcart.cart.coding import Coded, code_predictors, with_rows
 from chaidcart.cart.measure import Criterion
 from chaidcart.cart.rows import fill_cases
 from chaidcart.cart.sorting import sort_distinct, sort_positions
-from chaidcart.cart.space import new_growth, new_workspace, resize, sorting_space
+from chaidcart.cart.space import sorting_space
 from chaidcart.cart.state import (
     CASE,
     CENTRED,
     NONE,
-    Growth,
+    Method,
     Sample,
     Settings,
 )
 from chaidcart.data.dataset import Dataset
 from chaidcart.data.schema import Array
+from chaidcart.machine import aligned_empty
 from chaidcart.tree.limits import NOT_FORCED, UNLIMITED, Limits, variables_per_split
 from chaidcart.tree.tree import Tree
-
-#: Cells that a kernel works through before Python may look for Ctrl-C.
-_CELLS_PER_CALL = 20_000_000
 
 #: Keeping a variable sorted costs about this share of sorting it anew in each node.
 _COST_OF_KEEPING_SORTED = 0.1
 
-_FEW_VALUES, _SHALLOW = 64, 12
+_FEW_VALUES, _FEW_CLASSES = 64, 12
 
 #: Longer rows of codes gain nothing by lying together.
 _WIDEST_ROW = 64
@@ -43,12 +39,6 @@ _WIDEST_ROW = 64
 #: On more rows than this, smaller nodes than that keep no competitors: they would be most of the
 #: work and of the model.
 _ALL_CANDIDATES_UP_TO, _CANDIDATES_FROM = 10_000, 20.0
-
-_FULL = {
-    kernel.NEEDS_NODES: ("nodes", "totals", "pending", "ready"),
-    kernel.NEEDS_SPLITS: ("splits",),
-    kernel.NEEDS_LEVELS: ("levels",),
-}
 
 
 class TreeGrower:
@@ -67,24 +57,19 @@ class TreeGrower:
         shuffle_ties: bool = False,
         n_threads: int = 1,
     ) -> None:
-        self.data, self.criterion, self.random_cuts = data, criterion, random_cuts
-        self.coded, bins = code_predictors(data, max_bins, random_cuts, surrogates, n_threads)
-        self.assembler = Assembler(data, self.coded, bins, criterion, surrogates)
-        exact = not random_cuts
-        self.mode = [
-            flag or None for flag in (exact, exact and not surrogates, random_cuts, surrogates)
-        ]
-
-        usable = data.schema.usable
+        self.data, self.criterion, usable = data, criterion, data.schema.usable
+        coded, values = code_predictors(data, max_bins, random_cuts, surrogates, n_threads)
         if limits.first_split != NOT_FORCED:
             limits = limits._replace(first_split=int(np.searchsorted(usable, limits.first_split)))
         tried = variables_per_split(max_features, len(usable) or 1)
-        self.keeping_pays = surrogates or tried >= _COST_OF_KEEPING_SORTED * len(usable)
-        screens = (
-            criterion.one_response and not surrogates and _screening_pays(self.coded, tried, limits)
+        self.method = method = (
+            Method.RANDOM
+            if random_cuts
+            else _exact_method(coded, criterion, limits, tried, surrogates)
         )
-        if (screens or random_cuts) and len(usable) <= _WIDEST_ROW and limits.max_depth > _SHALLOW:
-            self.coded = self.coded._replace(by_row=_transposed(self.coded.codes, n_threads))
+        if method is Method.SCREENING or (random_cuts and len(usable) <= _WIDEST_ROW):
+            coded = with_rows(coded, n_threads)
+        self.coded, self.assembler = coded, Assembler(data, coded, values, criterion, surrogates)
         factor = criterion.impurity_factor
         self.settings = Settings(
             criterion.measure(limits.min_leaf),
@@ -94,9 +79,8 @@ class TreeGrower:
             variables_per_split=tried,
             shuffle=shuffle_ties or random_cuts or tried < len(usable),
             seed=0,
-            centres=not (screens or random_cuts) or bool((self.coded.slot == NONE).any()),
-            batched=screens or random_cuts,
             candidates_from=np.inf,
+            candidates_down_to=UNLIMITED,
             least_impurity=0.0,
             own_rows_only=False,
             n_log_n=np.empty(0),
@@ -104,7 +88,6 @@ class TreeGrower:
         self._stump_orders = np.empty(0, int), np.empty((0, 0), np.uint32)
         #: How large the last tree was. Room for as large a one spares copying as it grows.
         self._nodes_per_row = 0.0
-        self._kept = threading.local()
 
     def grow(
         self,
@@ -125,9 +108,7 @@ class TreeGrower:
         if detailed:
             usual = _CANDIDATES_FROM if self.data.design.n_units > _ALL_CANDIDATES_UP_TO else 0.0
             settings = settings._replace(candidates_from=candidates_from or usual)
-        sample = self._sample(
-            frequency, weight, self.keeping_pays and not settings.batched, n_threads
-        )
+        sample = self._sample(frequency, weight, n_threads)
         whole_weights = weight is None and len(settings.class_factor) == 1
         if (
             self.criterion.entropy
@@ -135,26 +116,25 @@ class TreeGrower:
             and sample.cases[0]["units"].sum() < len(self._n_log_n)
         ):
             settings = settings._replace(n_log_n=self._n_log_n)
-        if (
-            n_threads > 1
-            and settings.limits.max_leaves == UNLIMITED
-            and settings.limits.max_depth > 1
-        ):
-            grown = self._grow_in_branches(sample, settings, n_threads)
-        else:
-            grown = trimmed(self._grow_branch(sample, settings, 0, len(sample.side), 0))
+        job = Job(
+            self.coded,
+            sample,
+            settings,
+            self.method,
+            self.assembler.surrogates,
+            self._nodes_per_row,
+        )
+        grown = job.grow(n_threads)
         self._nodes_per_row = len(grown.nodes) / len(sample.side)
-        del sample
-        return self.assembler.tree(grown, detailed)
+        del sample, job
+        return self.assembler.tree(grown, detailed, n_threads)
 
     @cached_property
     def _n_log_n(self) -> Array:
         counts = np.arange(self.data.n_rows + 1.0)
         return counts * np.log(np.maximum(counts, 1))
 
-    def _sample(
-        self, frequency: Array | None, weight: Array | None, presort: bool, n_threads: int
-    ) -> Sample:
+    def _sample(self, frequency: Array | None, weight: Array | None, n_threads: int) -> Sample:
         units = (
             np.ones(self.data.n_rows)
             if frequency is None
@@ -165,20 +145,19 @@ class TreeGrower:
         size = len(row)
         if size == 0:
             raise ValueError("A tree has no rows to grow on: all have a weight of zero.")
-        cases = self._reused("cases", size, lambda: np.empty((2, size), CASE))
-        fill_cases(cases[0], row, units, mass, self.data.y, self.settings.class_factor)
-        del units, mass
-        orders = self._orders(row, cases[0], n_threads) if presort else np.empty((0, 0), np.uint32)
-        moves = np.empty(size, np.int8), np.empty(size, np.uint32), np.empty(size, np.uint32)
-        return Sample(cases, cases.view(CENTRED), *moves, orders)
-
-    def _reused(self, name: str, size: int, allocate: Callable[[], Any]) -> Any:
-        """Extra trees all need space of one size, so each thread keeps its own for the next."""
-        if not self.random_cuts:
-            return allocate()
-        if getattr(self._kept, name, (0, None))[0] != size:
-            setattr(self._kept, name, (size, allocate()))
-        return getattr(self._kept, name)[1]
+        cases = aligned_empty((2, size), CASE)
+        known = units, mass, self.data.y, self.settings.class_factor
+        parts = threads.even_slices(size, n_threads)
+        threads.run(lambda part: fill_cases(cases[0, part], row[part], *known), parts, n_threads)
+        orders, moved = np.empty((0, 0), np.uint32), 0
+        if self.method is Method.PRESORTED:
+            orders, moved = self._orders(row, cases[0], n_threads), size
+        position = np.empty(0, np.int32)
+        if len(self.coded.unusual.usual):
+            position = np.full(self.data.n_rows, NONE, np.int32)
+            position[row] = np.arange(size)
+        side, moves = np.empty(size, np.int8), np.empty((2, moved), np.uint32)
+        return Sample(cases, cases.view(CENTRED), side, orders, moves[0], moves[1], position)
 
     def _orders(self, row: Array, cases: Array, n_threads: int) -> Array:
         """Sort the rows by each ordered variable. A stump leaves these orders fit for the next."""
@@ -193,7 +172,7 @@ class TreeGrower:
             slots = np.empty(self.data.n_rows, np.uint32)
             for slot in range(part, len(ordered), n_threads):
                 threads.checkpoint()
-                codes = self.coded.codes[ordered[slot]]
+                codes = column_of(self.coded.by_variable, self.coded.column[ordered[slot]])
                 if self.coded.has_ties[ordered[slot]]:
                     sort_positions(codes, cases, 0, keys, digits, orders[slot])
                 else:
@@ -204,70 +183,18 @@ class TreeGrower:
             self._stump_orders = row, orders
         return orders
 
-    def _grow_branch(
-        self,
-        sample: Sample,
-        settings: Settings,
-        start: int,
-        end: int,
-        depth: int,
-        once: bool = False,
-    ) -> Growth:
-        """Grow all that lies below a node, or with `once` only its own split."""
-        n_variables = len(self.coded.codes)
-        growth = new_growth(
-            self.coded, settings, 0 if once else self._nodes_per_row * (end - start)
-        )
-        kernel.open_node(growth.nodes[0], start, end, depth)
-        sorts = not (len(sample.orders) or self.random_cuts)
-        work = self._reused(
-            "work", end - start, lambda: new_workspace(self.coded, settings, end - start, sorts)
-        )
-        budget = 1 if once else _CELLS_PER_CALL // (n_variables + 4) + 1
-        while True:
-            threads.checkpoint()
-            status = kernel.grow(self.coded, sample, settings, work, growth, budget, *self.mode)
-            if status == kernel.FINISHED or (status == kernel.PAUSED and once):
-                return growth
-            for array in (getattr(growth, name) for name in _FULL.get(status, ())):
-                resize(array, len(array) * 3 // 2)
 
-    def _grow_in_branches(self, sample: Sample, settings: Settings, n_threads: int) -> Grown:
-        """Split large nodes one at a time, and hand each small one to a thread to finish."""
-        small = len(sample.side) // (4 * n_threads)
-        branches: dict[int, Grown] = {}
-        stumps: list[tuple[int, int]] = []
-        with threads.Pool(n_threads) as pool:
-
-            def begin(start: int, end: int, depth: int) -> Any:
-                once = end - start > small and depth < 24
-                return pool.submit(self._grow_branch, sample, settings, start, end, depth, once)
-
-            running = {begin(0, len(sample.side), 0): 0}
-            while running:
-                for future in wait(running, 0.1, FIRST_COMPLETED).done:
-                    number, growth = running.pop(future), future.result()
-                    branches[number] = trimmed(growth)
-                    for node in growth.pending[: growth.used[0]["pending"]].tolist():
-                        stumps.append((number, node))
-                        running[begin(*growth.nodes[node].item()[:3])] = len(stumps)
-        return join([branches[b] for b in range(len(branches))], stumps, self.coded.nominal)
-
-
-def _screening_pays(coded: Coded, tried: int, limits: Limits) -> bool:
-    """Sorted orders win in stumps, and in deep trees that try most variables, of many values."""
+def _exact_method(
+    coded: Coded, criterion: Criterion, limits: Limits, tried: int, surrogates: bool
+) -> Method:
+    """Sorted orders win in stumps, and for many classes unless most variables have few values."""
     sizes = coded.missing_code[coded.slot != NONE]
     few_values = 2 * np.count_nonzero(sizes <= _FEW_VALUES) > len(sizes)
-    narrow = 2 * tried <= len(coded.codes)
-    return limits.max_depth > 1 and bool(limits.max_depth <= _SHALLOW or narrow or few_values)
-
-
-def _transposed(codes: Array, n_threads: int) -> Array:
-    """A block at a time, so that both sides stay in the cache."""
-    by_row, step = np.empty(codes.shape[::-1], codes.dtype), 4096
-
-    def copy(start: int) -> None:
-        by_row[start : start + step] = codes[:, start : start + step].T
-
-    threads.run(copy, range(0, len(by_row), step), n_threads)
-    return by_row
+    if (
+        not surrogates
+        and limits.max_depth > 1
+        and (few_values or criterion.n_classes <= _FEW_CLASSES)
+    ):
+        return Method.SCREENING
+    keeping_pays = surrogates or tried >= _COST_OF_KEEPING_SORTED * len(coded.column)
+    return Method.PRESORTED if keeping_pays else Method.SORTING

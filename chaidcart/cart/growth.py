@@ -4,24 +4,25 @@ from typing import Any
 
 import numpy as np
 
+from chaidcart.cart.codes import column_of
 from chaidcart.cart.coding import Coded
-from chaidcart.cart.levels import level_code
-from chaidcart.cart.rows import move_rows, rows_of, weigh
+from chaidcart.cart.rows import rows_of, weigh
 from chaidcart.cart.search import search_node
-from chaidcart.cart.sorting import count_present, move_order
+from chaidcart.cart.sending import cut_of, move_rows, place, send_rows
+from chaidcart.cart.sorting import move_order
 from chaidcart.cart.state import NONE, Growth, Rows, Sample, Settings, Workspace
 from chaidcart.cart.surrogates import MAX_SURROGATES, find_surrogates
+from chaidcart.cart.unusual import send_unusual
 from chaidcart.data.schema import Array
-from chaidcart.jit import inline, lean
-from chaidcart.tree.candidates import NO_BRANCH
-from chaidcart.tree.gain import ROWS, beats
+from chaidcart.jit import brisk, inline, lean, signed
+from chaidcart.tree.gain import beats
 from chaidcart.tree.limits import UNLIMITED
 from chaidcart.tree.tree import Stop
 
 FINISHED, PAUSED, NEEDS_NODES, NEEDS_SPLITS, NEEDS_LEVELS = range(5)
 
 
-@lean
+@brisk
 def grow(
     coded: Coded,
     sample: Sample,
@@ -29,61 +30,70 @@ def grow(
     work: Workspace,
     growth: Growth,
     budget: int,
-    exact: bool | None,
     screens: bool | None,
+    scans: bool | None,
     at_random: bool | None,
     surrogates: bool | None,
 ) -> int:
-    """Grow until finished, until nodes of `budget` rows in all are split, or until out of room.
+    """Grow until finished, until out of room, or until `budget` rows are searched or moved.
 
     Growth is depth first, or best split first where the leaves are limited. The last four
     arguments are True or None, so that what is not asked for is not compiled.
     """
     used, best_first = growth.used[0], settings.limits.max_leaves < UNLIMITED
-    most_levels = 0
-    for v in range(len(coded.codes)):
+    most_levels = 1
+    for v in range(len(coded.column)):
         most_levels += int(coded.missing_code[v]) if coded.nominal[v] else 0
     while used.pending or used.ready:
         if budget <= 0:
             return PAUSED
         if used.nodes + 2 > len(growth.nodes):
             return NEEDS_NODES
-        if used.splits + len(coded.codes) + MAX_SURROGATES + 2 > len(growth.splits):
+        if used.splits + len(coded.column) + MAX_SURROGATES + 2 > len(growth.splits):
             return NEEDS_SPLITS
         if used.levels + most_levels > len(growth.levels):
             return NEEDS_LEVELS
         if used.pending and (best_first or not used.ready):
             used.pending -= 1
-            index = growth.pending[used.pending]
-            node: Any = growth.nodes[index]
-            rows = rows_of(coded, sample, node)
-            node.impurity = weigh(rows, settings, growth.totals[index], work)
-            node.stopped = _reason_to_stop(node, work.node[ROWS], settings)
-            if node.stopped == Stop.SPLIT.value:
+            index = np.uint32(growth.pending[np.uint64(used.pending)])
+            record: Any = growth.nodes[index]
+            rows = rows_of(coded, sample, record)
+            node, record.impurity = weigh(rows, settings, growth.totals[index], work)
+            record.stopped = _reason_to_stop(record, node.units, settings)
+            if record.stopped == Stop.SPLIT.value:
                 search_node(
-                    coded, rows, sample.side, settings, work, growth, node, surrogates is None,
-                    exact, screens, at_random,
+                    coded, rows, node, settings, work, growth, record, surrogates is None,
+                    screens, scans, at_random,
                 )  # fmt: skip
-                if node.primary == NONE:
-                    node.stopped = Stop.NO_GAIN.value
+                if record.primary == NONE:
+                    record.stopped = Stop.NO_GAIN.value
                 else:
-                    growth.ready[used.ready] = index
+                    growth.ready[np.uint64(used.ready)] = index
                     used.ready += 1
         elif used.leaves >= settings.limits.max_leaves:
             used.ready -= 1
             growth.nodes[growth.ready[used.ready]].stopped = Stop.LEAF_LIMIT.value
+            continue
         else:
-            node = growth.nodes[_take_best(growth)]
-            rows = rows_of(coded, sample, node)
-            if not node.sent:
-                _send_rows(
-                    coded, rows, sample.side, work, growth, growth.splits[node.primary], False
-                )
-            if surrogates is not None and _wants_surrogates(coded, settings, growth, node):
-                find_surrogates(coded, rows, sample.side, settings, work, growth, node)
-                _send_the_rest(coded, rows, sample.side, work, growth, node)
-            _add_children(sample, settings, growth, node)
-            budget -= node.end - node.start
+            record = growth.nodes[np.uint32(_take_best(growth))]
+            rows, split = rows_of(coded, sample, record), growth.splits[np.uint32(record.primary)]
+            v = signed(np.uint32(split.variable))
+            by_cut = cut_of(coded, split), column_of(rows.codes, coded.column[v])
+            if scans is None and coded.slot[v] != NONE:
+                middle = move_rows(sample, record, True, *by_cut)
+            else:
+                if at_random is None and coded.column[v] == NONE:
+                    send_unusual(coded, split, rows, sample.side, work)
+                else:
+                    send_rows(coded, rows, sample.side, work, growth, split, False)
+                if surrogates is not None and _wants_surrogates(coded, settings, growth, record):
+                    find_surrogates(coded, rows, sample.side, settings, work, growth, record)
+                    _send_the_rest(coded, rows, sample.side, work, growth, record)
+                middle = move_rows(sample, record, False, *by_cut)
+            if scans is not None:
+                _move_orders(sample, settings, record, middle)
+            _add_children(growth, record, middle)
+        budget -= rows.end - rows.start
     return FINISHED
 
 
@@ -113,7 +123,7 @@ def _take_best(growth: Growth) -> int:
     """Remove from the ready nodes the one that gains most, the earliest on a tie."""
     used, ready = growth.used[0], growth.ready
     best, best_gain = 0, 0.0
-    for i in range(used.ready):
+    for i in range(used.ready if used.ready > 1 else 0):
         gain = growth.splits[growth.nodes[ready[i]].primary].score
         if beats(gain, best_gain):
             best, best_gain = i, gain
@@ -124,51 +134,6 @@ def _take_best(growth: Growth) -> int:
     return index
 
 
-@inline
-def _send_rows(
-    coded: Coded,
-    rows: Rows,
-    sides: Array,
-    work: Workspace,
-    growth: Growth,
-    split: np.record,
-    only_unplaced: bool,
-) -> None:
-    """Give rows the side that a split gives them, which may be NO_BRANCH."""
-    v, reverse, missing = split.variable, split.reversed, split.missing
-    cases, own = rows.cases[rows.start : rows.end], sides[rows.start : rows.end]
-    if coded.nominal[v]:
-        branch_of = work.category_of
-        for i in range(len(cases)):
-            branch_of[level_code(rows, v, cases[i])] = NO_BRANCH
-        for entry in growth.levels[split.low : split.high]:
-            branch_of[entry >> 1] = entry & 1
-        branch_of[int(coded.missing_code[v])] = missing
-        for i in range(len(cases)):
-            _place(own, i, branch_of[level_code(rows, v, cases[i])], only_unplaced)
-    elif len(rows.orders) and coded.slot[v] != NONE:  # at hand, while the codes are far apart
-        order = rows.orders[coded.slot[v], rows.start : rows.end]
-        n_below, present = split.n_below, count_present(coded, v, rows.cases, order)
-        for i in range(len(cases)):
-            _place(
-                sides, order[i], (i >= n_below) ^ reverse if i < present else missing, only_unplaced
-            )
-    else:
-        codes, missing_code = rows.codes[v], coded.missing_code[v]
-        cut = split.cut if split.high == NONE else codes[split.low]
-        for i in range(len(cases)):
-            code = codes[cases[i].row]
-            _place(
-                own, i, (code > cut) ^ reverse if code < missing_code else missing, only_unplaced
-            )
-
-
-@inline
-def _place(sides: Array, i: int, branch: int, only_unplaced: bool) -> None:
-    if not only_unplaced or sides[i] == NO_BRANCH:
-        sides[i] = branch
-
-
 @lean
 def _send_the_rest(
     coded: Coded, rows: Rows, sides: Array, work: Workspace, growth: Growth, node: np.record
@@ -176,29 +141,34 @@ def _send_the_rest(
     """Rows without the primary's variable take the first usable surrogate, else the fallback."""
     if coded.has_missing[growth.splits[node.primary].variable]:
         for s in range(node.first_surrogate, node.last_surrogate):
-            _send_rows(coded, rows, sides, work, growth, growth.splits[s], True)
+            send_rows(coded, rows, sides, work, growth, growth.splits[s], True)
         for position in range(rows.start, rows.end):
-            _place(sides, position, node.fallback, True)
+            place(sides, position, node.fallback, True)
 
 
 @inline
-def _add_children(sample: Sample, settings: Settings, growth: Growth, node: np.record) -> None:
-    used, start, end = growth.used[0], node.start, node.end
-    middle = move_rows(sample, node)
+def _move_orders(sample: Sample, settings: Settings, node: np.record, middle: int) -> None:
+    start, end = node.start, node.end
     if node.depth + 1 < settings.limits.max_depth and end - start > 2:
         for slot in range(len(sample.orders)):
             order = sample.orders[slot, start:end]
             move_order(order, sample.destination, middle, sample.spill[start:end])
-    node.child = used.nodes
-    open_node(growth.nodes[node.child], start, middle, node.depth + 1)
-    open_node(growth.nodes[node.child + 1], middle, end, node.depth + 1)
-    growth.pending[used.pending], growth.pending[used.pending + 1] = node.child + 1, node.child
+
+
+@inline
+def _add_children(growth: Growth, node: np.record, middle: int) -> None:
+    used, start, end = growth.used[0], node.start, node.end
+    node.child = child = np.uint32(used.nodes)
+    _open_node(growth.nodes[child], start, middle, node.depth + 1)
+    _open_node(growth.nodes[child + np.uint32(1)], middle, end, node.depth + 1)
+    top = np.uint32(used.pending)
+    growth.pending[top], growth.pending[top + np.uint32(1)] = child + 1, child
     used.nodes, used.pending, used.leaves = used.nodes + 2, used.pending + 2, used.leaves + 1
 
 
 @inline
-def open_node(node: np.record, start: int, end: int, depth: int) -> None:
+def _open_node(node: np.record, start: int, end: int, depth: int) -> None:
     node.start, node.end, node.depth = start, end, depth
     node.child = node.primary = NONE
-    node.sent = node.fallback = 0
+    node.fallback = 0
     node.first_offer = node.last_offer = node.first_surrogate = node.last_surrogate = 0

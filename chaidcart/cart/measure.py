@@ -42,7 +42,8 @@ class Criterion:
             sampled = by_class / self.impurity_factor
             by_class = sampled * self.prior_factor
             weight, total = sampled.sum(axis=1), by_class.sum(axis=1)
-        by_class /= total[:, None]
+        for column in by_class.T if self.n_classes <= 2 else [by_class.T]:  # short rows are slow
+            column /= total
         return weight, by_class
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from chaidcart.cart.coding import predictor_hashes, with_outcomes
 from chaidcart.cart.counted import CountedGrower
+from chaidcart.cart.identities import predictor_hashes, with_outcomes
 from chaidcart.cart.measure import Criterion
 from chaidcart.cart.pruning import Risk, Sequence
 from chaidcart.cart.validation import HeldOut, Scored, Scorer, held_out
@@ -112,7 +112,8 @@ def _fingerprints(layout: Layout, occupied: Array, part: Coded) -> tuple[Array, 
     usable, design = layout.schema.usable, part.design
     hashes = predictor_hashes(
         layout.schema,
-        part.categories()[usable].astype(np.uint32),
+        design.n_rows,
+        part.categories()[usable].__getitem__,
         lambda v: occupied[layout.span(usable[v])],
     )
     weight = np.ones(design.n_rows) if design.weight is None else design.weight

@@ -2,37 +2,55 @@
 
 import numpy as np
 
-from chaidcart.cart.batch import ACHIEVED, CUT, LEAST, MOST, lane_gains, sum_up_to
-from chaidcart.cart.rows import has_one_response
-from chaidcart.cart.state import Rows, Workspace
+from chaidcart.cart.batch import (
+    ABOVE,
+    ACHIEVED,
+    CUT,
+    HOPE,
+    SIDE,
+    Batch,
+    Lineup,
+    add_to_steps,
+    gather,
+    open_step,
+)
+from chaidcart.cart.screening import Screened
+from chaidcart.cart.state import NONE, Node, Rows, Workspace
+from chaidcart.cart.steps import score_steps
 from chaidcart.data.hashing import scramble, uniform
 from chaidcart.jit import inline
-from chaidcart.lanes import LANES, load, spread, store
+from chaidcart.lanes import LANES, load, store, where
 from chaidcart.tree.candidates import NO_BRANCH, add, clear, permitted_gain
-from chaidcart.tree.gain import RESPONSE, ROWS, WEIGHT, Measure
+from chaidcart.tree.gain import ROWS, Measure
 
 
 @inline
 def draw_cuts(
-    rows: Rows, any_missing: bool, measure: Measure, work: Workspace, state: np.uint64
-) -> None:
+    rows: Rows, lineup: Lineup, node: Node, measure: Measure, batch: Batch, state: np.uint64
+) -> Screened:
     """Cut each lane uniformly between its extremes. Here a code is the value itself.
 
-    Where it is quick, the gains are found together, so that only the best need be offered.
+    A second step parts the missing values from the rest.
     """
-    bounds, below = work.bounds, work.below
     for lane in range(LANES):
-        low, high = bounds[LEAST, lane], bounds[MOST, lane]
-        share = uniform(scramble(state + np.uint64(lane)))
-        cut = low * (1 - share) + high * share
-        bounds[CUT, lane] = cut if low <= cut < high else low
-    sum_up_to(load(bounds, CUT), rows, work, below)
-    gains = spread(0.0)
-    if has_one_response(work.node) and not any_missing:
-        gains = lane_gains(
-            load(below, ROWS), load(below, WEIGHT), load(below, RESPONSE), work.node, measure
-        )
-    store(bounds, ACHIEVED, gains)
+        batch.lanes[CUT, lane] = uniform(scramble(state + np.uint64(lane)))
+    size, n_steps = rows.end - rows.start, 1 + lineup.any_missing
+    least, most = gather(rows, 0, size, 1, lineup, node, batch)
+    share = load(batch.lanes, CUT)
+    cut = least * (1.0 - share) + most * share
+    open_step(batch.steps[1], where((least <= cut) & (cut < most), cut, least), node)
+    open_step(batch.steps[2], most, node)
+    add_to_steps(n_steps, rows.cases[rows.start : rows.end], node, batch)
+    score_steps(n_steps, lineup.any_missing, node, measure, batch)
+    store(batch.lanes, HOPE, load(batch.lanes, ACHIEVED))
+    return Screened(n_steps, 0, False, most)
+
+
+@inline
+def offer_drawn(split: np.record, lane: int, batch: Batch) -> None:
+    split.score, split.missing = batch.lanes[ACHIEVED, lane], batch.lanes[SIDE, lane]
+    split.cut = batch.lanes[CUT, lane] if batch.lanes[ABOVE, lane] < np.inf else np.inf
+    split.high = NONE
 
 
 @inline

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from chaidcart.cart.codes import Codes, code_at, column_of
 from chaidcart.cart.coding import Coded
 from chaidcart.cart.state import Rows, Workspace
 from chaidcart.data.schema import Array
-from chaidcart.jit import inline, lean
+from chaidcart.jit import inline, lean, spliced
 
 MAX_DIGIT_BITS = 11
 
@@ -21,23 +22,35 @@ def sort_key(code: int, position: int) -> np.uint64:
 
 
 @inline
-def sort_positions(
-    codes: Array, cases: Array, start: int, keys: Array, digits: Array, order: Array
-) -> None:
-    """Fill `order` with the positions from `start`, whose `cases` these are, sorted by code."""
-    for i in range(len(cases)):
-        keys[0, i] = sort_key(codes[cases[i].row], start + i)
-    sort_keys(keys, len(cases), digits, order)
+def code_of(key: np.uint64) -> np.uint64:
+    return key >> _HALF
+
+
+@inline
+def position_of(key: np.uint64) -> np.uint64:
+    return np.uint64(np.uint32(key))
 
 
 @lean
-def sort_distinct(codes: Array, cases: Array, slots: Array, order: Array) -> None:
+def sort_positions(
+    codes: Codes, cases: Array, start: int, keys: Array, digits: Array, order: Array
+) -> None:
+    """Fill `order` with the positions from `start`, whose `cases` these are, sorted by code."""
+    for i in range(len(cases)):
+        keys[0, i] = sort_key(code_at(codes, cases[i].row), start + i)
+    in_order = sort_keys(keys, len(cases), digits)
+    for i in range(len(cases)):
+        order[i] = position_of(in_order[i])
+
+
+@lean
+def sort_distinct(codes: Codes, cases: Array, slots: Array, order: Array) -> None:
     """Sort a whole sample by codes that are all different, by putting each in its own slot."""
     empty, filled = np.uint32(2**32 - 1), np.uint64(0)
     for code in range(len(slots)):
         slots[code] = empty
     for i in range(len(cases)):
-        slots[np.uint32(codes[cases[i].row])] = i
+        slots[np.uint32(code_at(codes, cases[i].row))] = i
     for code in range(len(slots)):
         slots[filled] = position = slots[code]
         filled += np.uint64(position != empty)
@@ -45,17 +58,22 @@ def sort_distinct(codes: Array, cases: Array, slots: Array, order: Array) -> Non
         order[i] = slots[i]
 
 
+@spliced
+def sort_keys(keys: Array, size: int, digits: Array) -> Array:
+    """The first `size` of `keys[0]` in the order of their codes, in either row of `keys`."""
+    return keys[_sort_keys(keys, size, digits), :size]
+
+
 @lean
-def sort_keys(keys: Array, size: int, digits: Array, order: Array) -> None:
-    """Sort the first `size` of `keys[0]`, and write their positions into `order`."""
+def _sort_keys(keys: Array, size: int, digits: Array) -> int:
     unsorted, spare = keys[0, :size], keys[1, :size]
     if size <= _FEW:
         for i in range(size):
             rank = np.uint64(0)
             for j in range(size):
                 rank += np.uint64(unsorted[j] < unsorted[i])
-            order[rank] = unsorted[i]
-        return
+            spare[rank] = unsorted[i]
+        return 1
     least, most = np.uint64(2**32), np.uint64(0)
     for i in range(size):
         least, most = min(least, unsorted[i] >> _HALF), max(most, unsorted[i] >> _HALF)
@@ -65,8 +83,7 @@ def sort_keys(keys: Array, size: int, digits: Array, order: Array) -> None:
         width = (bits + passes - 1) // passes
         _sort_by_digit(unsorted, spare, origin, 32 + p * width, digits[: 1 << width])
         unsorted, spare = spare, unsorted
-    for i in range(size):
-        order[i] = unsorted[i]
+    return passes & 1
 
 
 @inline
@@ -97,7 +114,7 @@ def _sort_by_digit(keys: Array, into: Array, origin: np.uint64, shift: int, digi
 @inline
 def sorted_positions(coded: Coded, rows: Rows, v: int, work: Workspace) -> tuple[Array, int]:
     """A node's positions in the order of variable v, and how many of them are not missing."""
-    codes, cases = coded.codes[v], rows.cases
+    codes, cases = column_of(rows.codes, coded.column[v]), rows.cases
     if len(rows.orders):
         order = rows.orders[coded.slot[v], rows.start : rows.end]
     else:
@@ -105,16 +122,19 @@ def sorted_positions(coded: Coded, rows: Rows, v: int, work: Workspace) -> tuple
         sort_positions(
             codes, cases[rows.start : rows.end], rows.start, work.keys, work.digits, order
         )
-    return order, count_present(coded, v, cases, order)
+    return order, count_present(coded, v, rows, order)
 
 
 @inline
-def count_present(coded: Coded, v: int, cases: Array, order: Array) -> int:
+def count_present(coded: Coded, v: int, rows: Rows, order: Array) -> int:
     """Find by bisection where the missing values start in a sorted order."""
     present, beyond = (0 if coded.has_missing[v] else len(order)), len(order)
     while present < beyond:
         middle = (present + beyond) >> 1
-        if coded.codes[v, cases[order[middle]].row] < coded.missing_code[v]:
+        if (
+            code_at(column_of(rows.codes, coded.column[v]), rows.cases[order[middle]].row)
+            < coded.missing_code[v]
+        ):
             present = middle + 1
         else:
             beyond = middle

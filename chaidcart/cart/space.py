@@ -2,15 +2,32 @@
 
 import numpy as np
 
-from chaidcart.cart.batch import SPARE
-from chaidcart.cart.coding import Coded
-from chaidcart.cart.screening import MOST_CODES, bucket_count
+from chaidcart.cart.batch import new_batch
+from chaidcart.cart.buckets import bucket_count
+from chaidcart.cart.coding import FEW_CODES, Coded
+from chaidcart.cart.screening import MOST_COMPARISONS, STAGED
 from chaidcart.cart.sorting import MAX_DIGIT_BITS
-from chaidcart.cart.state import NODE, NONE, SPLIT, TALLY, Growth, Settings, Workspace
+from chaidcart.cart.state import (
+    ENTRY,
+    NODE,
+    NONE,
+    SPLIT,
+    TALLY,
+    Growth,
+    Method,
+    Settings,
+    Workspace,
+)
 from chaidcart.data.schema import Array
-from chaidcart.lanes import LANES
+from chaidcart.lanes import QUAD
+from chaidcart.machine import aligned_empty
 from chaidcart.tree.candidates import new_scratch
 from chaidcart.tree.gain import RESPONSE
+
+#: Listing one of a node's entries takes as long as checking this many of a variable's.
+_COST_OF_LISTING = 4
+
+_MOST_CELLS = 4096
 
 
 def _most_levels(coded: Coded) -> int:
@@ -21,52 +38,78 @@ def sorting_space(size: int) -> tuple[Array, Array]:
     return np.empty((2, size + 1), np.uint64), np.empty(1 << MAX_DIGIT_BITS, np.uint32)
 
 
-def new_workspace(coded: Coded, settings: Settings, size: int, sorts: bool) -> Workspace:
-    """For nodes of up to `size` rows, which `sorts` says must sort or screen their own."""
-    width, levels = RESPONSE + len(settings.measure.scale), _most_levels(coded)
-    to_sort = size if sorts or (coded.usual_row != NONE).any() else 0
-    keys, digits = sorting_space(to_sort)
-    steps = max(MOST_CODES, bucket_count(size)) + 1
+def new_workspace(coded: Coded, settings: Settings, method: Method, size: int) -> Workspace:
+    """For nodes of up to `size` rows."""
+    responses, levels = len(settings.measure.scale), _most_levels(coded)
+    width, n_variables = RESPONSE + responses, len(coded.column)
+    n_entries = (
+        len(coded.unusual.by_row.other) * settings.variables_per_split // max(n_variables, 1)
+    )
+    staged = n_steps = bucketed = 0
+    if method is Method.SCREENING:
+        codes = int(coded.missing_code[coded.slot != NONE].max(initial=0))
+        n_steps = min(
+            codes + 1, max(min(size, FEW_CODES), bucket_count(size), int(MOST_COMPARISONS**0.5) + 2)
+        )
+        staged, bucketed = min(size, STAGED), size
+    elif method is Method.RANDOM:
+        staged, n_steps = size, 2
+    sorts = method in (Method.SCREENING, Method.SORTING) or len(coded.unusual.usual)
+    keys, digits = sorting_space(size if sorts else 0)
     return Workspace(
-        scratch=new_scratch(levels, width),
-        counts=np.empty((levels + 1, width)),
-        level_of=np.empty(levels + 1, np.int64),
-        category_of=np.empty(levels + 1, np.int64),
-        example=np.empty(levels + 1, np.int64),
-        cells=np.empty((LANES * steps, LANES)),
+        variables=np.arange(n_variables, dtype=np.uint32),
         node=np.empty(width),
         scanned=np.empty(width),
         missing=np.empty(width),
-        variables=np.empty(len(coded.codes), np.int32),
-        mean=np.empty(2),
+        response_of=np.empty(responses, np.uint32),
+        class_of=np.zeros(responses + 1),
+        shares=np.zeros(responses + 1),
+        counts=np.empty((levels + 2, width)),
+        level_of=np.empty(levels + 1, np.int64),
+        category_of=np.empty(levels + 1, np.int64),
+        marks=np.zeros(levels // 64 + 1, np.int64),
+        cells=aligned_empty((min(size, 16 * (levels + 1) * responses, _MOST_CELLS), QUAD)),
+        scratch=new_scratch(levels, width),
         keys=keys,
         digits=digits,
-        order=np.empty(to_sort, np.uint32),
-        values=np.empty((size if settings.batched else 0, LANES)),
-        bounds=np.empty((SPARE + 1, LANES)),
-        below=np.empty((width, LANES)),
-        present=np.empty((width, LANES)),
-        steps=np.empty((steps, 4, LANES)),
-        promising=np.empty(steps, np.uint8),
+        order=np.empty(size if method is Method.SORTING else 0, np.uint32),
+        entries=np.empty(n_entries // _COST_OF_LISTING + bool(len(coded.unusual.usual)), ENTRY),
+        latest=np.append(np.full(n_variables, NONE), 0),
+        batch=new_batch(staged, n_steps, responses, bucketed),
     )
 
 
-def new_growth(coded: Coded, settings: Settings, expected_nodes: float) -> Growth:
+def new_growth(
+    coded: Coded, settings: Settings, place: tuple[int, int, int], expected_nodes: float
+) -> Growth:
     """A tree of one pending node, with room to grow."""
     room = 512 + int(1.1 * expected_nodes)
-    used = np.zeros(1, TALLY)
+    used, nodes = np.zeros(1, TALLY), np.empty(room, NODE)
     used["nodes"] = used["pending"] = used["leaves"] = 1
+    nodes[0] = (*place, NONE, NONE, 0, 0, 0, 0, 0, 0, 0.0)
     return Growth(
-        nodes=np.empty(room, NODE),
+        nodes=nodes,
         totals=np.empty((room, RESPONSE + max(settings.n_classes, 1))),
         pending=np.zeros(room, np.int32),
         ready=np.zeros(room, np.int32),
-        splits=np.empty(room // 2 + 16 * len(coded.codes), SPLIT),
-        levels=np.empty(room + 16 * _most_levels(coded), np.int32),
+        splits=np.empty(room // 2 + 16 * len(coded.column), SPLIT),
+        levels=np.empty(
+            room + 16 * _most_levels(coded) + int(coded.missing_code[coded.nominal].sum()), np.int32
+        ),
         used=used,
     )
 
 
-def resize(array: Array, length: int) -> None:
-    """In place, so that the old and the new are never held at once. No view of it may be alive."""
-    array.resize((length, *array.shape[1:]), refcheck=False)
+def enlarged(growth: Growth, names: tuple[str, ...]) -> Growth:
+    """With more room in these arrays: as much as the finished rows suggest, within reason."""
+    used, root = growth.used[0], growth.nodes[0]
+    current = growth.ready[0] if used["ready"] else growth.pending[used["pending"] - 1]
+    finished = (growth.nodes[current]["start"] - root["start"] + 1) / (root["end"] - root["start"])
+    factor, larger = min(max(1.1 / finished, 1.3), 4), {}
+    for name in names:
+        old = getattr(growth, name)
+        larger[name] = new = np.empty((int(factor * len(old)), *old.shape[1:]), old.dtype)
+        new[: len(old)].view(np.uint8)[:] = old.view(
+            np.uint8
+        )  # NumPy copies records field by field
+    return growth._replace(**larger)

@@ -1,15 +1,33 @@
 """The arrays that the growing kernels work on."""
 
-from typing import NamedTuple
+from enum import Enum, auto
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from chaidcart.cart.codes import Codes
 from chaidcart.data.schema import Array
 from chaidcart.tree.candidates import Scratch
 from chaidcart.tree.gain import Measure
 from chaidcart.tree.limits import Limits
 
 NONE = -1
+
+
+class Method(Enum):
+    """How an ordered variable's cut is found."""
+
+    #: In batches, without sorting the node.
+    SCREENING = auto()
+    #: By scanning sorted rows, whose orders are kept from node to node, or made on demand.
+    PRESORTED = auto()
+    SORTING = auto()
+    #: At random, for extra trees.
+    RANDOM = auto()
+
+    @property
+    def scans(self) -> bool:
+        return self in (Method.PRESORTED, Method.SORTING)
 
 
 class Settings(NamedTuple):
@@ -23,12 +41,9 @@ class Settings(NamedTuple):
     #: Whether variables are tried in random order, which breaks ties by the seed.
     shuffle: bool
     seed: int
-    #: Whether ordered variables are searched in batches, and not through their sorted orders.
-    batched: bool
-    #: Whether any search reads `Sample.centred`. Batches do not.
-    centres: bool
-    #: Nodes of this many units or more keep every variable's offer.
+    #: Nodes of this many units or more, down to this depth, keep every variable's offer.
     candidates_from: float
+    candidates_down_to: int
     #: Nodes of this weighted impurity or less would be pruned whatever grew below them.
     least_impurity: float
     #: Whether the tree will route only rows of this data, and so needs few of its surrogates.
@@ -54,13 +69,15 @@ class Sample(NamedTuple):
     cases: Array
     #: The same memory as CENTRED. A node being searched uses its stretch of the row it is not in.
     centred: Array
-    #: By position: the branch that a row takes, then the position that it moves to.
+    #: By position, the branch that a row takes.
     side: Array
+    #: Only for scans that keep their orders: for each ordered variable, each node's positions
+    #: sorted by code, with missing last. Then by position, where a row moves to, and spare room.
+    orders: Array
     destination: Array
     spill: Array
-    #: For each ordered variable, each node's positions sorted by code, with missing last. It is
-    #: empty where nodes search in batches, or sort the few variables that they try.
-    orders: Array
+    #: Only where some variables are listed: each row's position.
+    position: Array
 
 
 class Rows(NamedTuple):
@@ -71,39 +88,62 @@ class Rows(NamedTuple):
     cases: Array
     centred: Array
     orders: Array
-    #: `Coded.codes`, in whichever layout is faster to read for so many rows.
-    codes: Array
+    position: Array
+    #: In whichever layout is faster to read for so many rows.
+    codes: Codes
+
+
+class Node(NamedTuple):
+    """What a search needs of a node's target."""
+
+    units: float
+    weight: float
+    #: A number, or two classes under Gini, is one response, taken about its mean. Otherwise each
+    #: class that is present is a response.
+    responses: int
+    #: What the responses' sum of squares, or their entropy in nats, is multiplied by.
+    scale: float
+    #: For one response: its mean, as the first row's value and a shift, and its largest deviation.
+    first: float
+    shift: float
+    reach: float
+    #: For several: each class's response, and each response's share of the weight.
+    response_of: Array
+    shares: Array
+
+
+#: An unusual value of a node's row: its code and position, and the variable's entry before it.
+ENTRY = np.dtype([("key", "u8"), ("previous", "i8")], align=True)
 
 
 class Workspace(NamedTuple):
     """One thread's space for searching a node."""
 
-    scratch: Scratch
-    #: Counts by category, with each category's code, each code's category and a row of each.
-    counts: Array
-    level_of: Array
-    category_of: Array
-    example: Array
-    cells: Array
+    variables: Array
     #: Rows of counts: the node's, the part of it being scanned, and its missing values.
     node: Array
     scanned: Array
     missing: Array
-    variables: Array
-    #: The node's mean response, as its first row's and the shift from that.
-    mean: Array
+    #: As in `Node`, with each response's class.
+    response_of: Array
+    class_of: Array
+    shares: Array
+    #: Counts by category, with each category's code and each code's category, and a bit
+    #: for each code.
+    counts: Array
+    level_of: Array
+    category_of: Array
+    marks: Array
+    cells: Array
+    scratch: Scratch
     #: For sorting: two rows of keys, the digit counts and the result.
     keys: Array
     digits: Array
     order: Array
-    #: By lane: the rows' values, their extremes and cut, counts of the rows below the cut and of
-    #: those not missing, and counts at each step of a screening, with a mark for each step.
-    values: Array
-    bounds: Array
-    below: Array
-    present: Array
-    steps: Array
-    promising: Array
+    #: The node's ENTRY list, and the number of each variable's latest and then of the next.
+    entries: Array
+    latest: Array
+    batch: Any
 
 
 NODE = np.dtype(
@@ -120,8 +160,6 @@ NODE = np.dtype(
         ("last_surrogate", np.int32),
         ("stopped", np.int8),
         ("fallback", np.int8),
-        # Whether the search left the primary's sides in `Sample.side`.
-        ("sent", np.int8),
         ("impurity", np.float64),
     ],
     align=True,
@@ -129,8 +167,8 @@ NODE = np.dtype(
 
 SPLIT = np.dtype(
     [
-        # An ordered split sends what is above its cut to branch 1, or to 0 if `reversed`. The cut
-        # lies between the rows `low` and `high`, or where there is no `high`, at `cut`.
+        # An ordered split sends what is above its cut to branch 1, or to 0 if `reversed`. That is a
+        # code, and the value lies between `low` and `high`. With no `high`, it is the value.
         ("cut", np.float64),
         # The gain, or for a surrogate the agreement.
         ("score", np.float64),
@@ -166,3 +204,12 @@ class Growth(NamedTuple):
     levels: Array
     #: One record: how much of each array is in use.
     used: Array
+
+
+class Grown(NamedTuple):
+    """The parts of a Growth that are in use."""
+
+    nodes: Array
+    totals: Array
+    splits: Array
+    levels: Array

@@ -6,9 +6,11 @@ branch for each row from `sides`, and weighs rows without priors or costs.
 
 import numpy as np
 
+from chaidcart.cart.codes import code_at, column_of
 from chaidcart.cart.coding import Coded
-from chaidcart.cart.levels import level_code, open_levels, record_levels
-from chaidcart.cart.search import keep_split
+from chaidcart.cart.cuts import cut_after
+from chaidcart.cart.levels import level_code, open_levels
+from chaidcart.cart.offers import keep_split, record_levels
 from chaidcart.cart.sorting import sorted_positions
 from chaidcart.cart.state import Growth, Rows, Settings, Workspace
 from chaidcart.data.schema import Array
@@ -46,7 +48,7 @@ def find_surrogates(
         side, weight = sides[position], _sampling_weight(rows.cases[position], settings)
         left, right = left + weight * (side == 0), right + weight * (side == 1)
     node.first_surrogate, node.fallback = used.splits, beats(right, left)
-    for v in range(len(coded.codes)):
+    for v in range(len(coded.column)):
         if v == growth.splits[node.primary].variable:
             continue
         split = growth.splits[used.splits]
@@ -82,7 +84,7 @@ def _mimic_by_cut(
 ) -> float:
     """The most weight that a cut, in either direction, sends the primary's way, or else 0."""
     order, present = sorted_positions(coded, rows, split.variable, work)
-    codes, cases = coded.codes[split.variable], rows.cases
+    codes, cases = column_of(rows.codes, coded.column[split.variable]), rows.cases
     left = right = units = 0.0
     for position in order[:present]:
         side, weight = sides[position], _sampling_weight(cases[position], settings)
@@ -97,11 +99,10 @@ def _mimic_by_cut(
         if (
             beats(max(forward, backward), best)
             and min(units_below, units - units_below) >= _LEAST_ROWS_EACH_WAY
-            and codes[case.row] != codes[cases[order[i + 1]].row]
+            and code_at(codes, case.row) != code_at(codes, cases[order[i + 1]].row)
         ):
             best, found, split.reversed = max(forward, backward), True, backward > forward
-            split.cut, split.n_below = 0.0, i + 1
-            split.low, split.high = case.row, cases[order[i + 1]].row
+            cut_after(coded, split, order, i, present, rows)
     return best if found else 0.0
 
 
@@ -111,11 +112,12 @@ def _mimic_by_levels(
 ) -> float:
     """Send each level to its heavier side, and return the weight that then agrees, or else 0."""
     split, counts, sides = growth.splits[growth.used[0].splits], work.counts, work.scratch.side
+    codes = column_of(rows.codes, coded.column[split.variable])
     size = open_levels(coded, split.variable, rows, work)
     for position in range(rows.start, rows.end):
         if primary[position] != NO_BRANCH:
             case = rows.cases[position]
-            level = counts[work.category_of[level_code(rows, split.variable, case)]]
+            level = counts[work.category_of[level_code(codes, case)]]
             level[ROWS] += case.units
             level[_LEFT + primary[position]] += _sampling_weight(case, settings)
     left = right = agreeing = rows_left = rows_right = 0.0

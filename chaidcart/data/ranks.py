@@ -6,22 +6,78 @@ from chaidcart.data.schema import Array
 from chaidcart.jit import inline, lean
 
 _ONE, _SIGN = np.uint64(1), np.uint64(1 << 63)
-_NOT_SORTED = -1
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_GAVE_UP = -1
+
+#: In a column this long, up to so many distinct values are found by hashing.
+_LONG, _MOST_HASHED, _SLOT_BITS = 20_000, 4096, 16
 
 
 def dense_ranks(column: Array, ranks: Array) -> int:
-    """Number the distinct values from 0 into `ranks`, and return their count, which NaN gets.
+    """Number the distinct values from 0 into `ranks`, and return their count, which NaN gets."""
+    return ranked(column, ranks, 0)[0]
 
-    Sorting integers is three times as fast as an argsort, so each value's leading bits are packed
-    with its row number. The few values that those bits cannot tell apart are then put in order.
-    """
+
+def ranked(column: Array, ranks: Array, most: int) -> tuple[int, Array]:
+    """`dense_ranks`, and the distinct values in order, or none if there are more than `most`."""
     values = np.add(column, 0.0, dtype=np.float64)  # a copy in which -0.0 is 0.0
+    distinct = _rank_by_hashing(values, ranks) if len(values) >= _LONG else None
+    if distinct is not None:
+        return len(distinct), distinct[: len(distinct) * (len(distinct) <= most)]
+    count = _rank_by_sorting(values, ranks)
+    if count > most:
+        return count, np.empty(0)
+    distinct = np.empty(count + 1)
+    distinct[ranks] = values
+    return count, distinct[:-1]
+
+
+def _rank_by_hashing(values: Array, ranks: Array) -> Array | None:
+    """Give up if the values are many."""
+    seen, slots = np.empty(_MOST_HASHED), np.zeros(1 << _SLOT_BITS, np.uint16)
+    count = _number_in_turn(values.view(np.uint64), ranks, seen.view(np.uint64), slots)
+    if count == _GAVE_UP:
+        return None
+    distinct, rank_of = np.unique(seen[:count], return_inverse=True)
+    _renumber(ranks, rank_of.astype(np.uint32))
+    return distinct[:-1] if np.isnan(distinct[-1]) else distinct
+
+
+@lean
+def _number_in_turn(bits: Array, numbers: Array, seen: Array, slots: Array) -> int:
+    """Number the values as they first appear, by linear probing. A slot holds a number plus 1."""
+    count = 0
+    for row in range(len(bits)):
+        at = (bits[row] ^ bits[row] >> np.uint64(32)) * _MIXER >> np.uint64(64 - _SLOT_BITS)
+        while not (slots[at] and seen[slots[at] - _ONE] == bits[row]):
+            if slots[at]:
+                at = (at + _ONE) & np.uint64(len(slots) - 1)
+            elif count == len(seen):
+                return _GAVE_UP
+            else:
+                seen[count], slots[at], count = bits[row], count + 1, count + 1
+        numbers[row] = slots[at] - _ONE
+    return count
+
+
+@lean
+def _renumber(numbers: Array, new: Array) -> None:
+    for row in range(len(numbers)):
+        numbers[row] = new[numbers[row]]
+
+
+def _rank_by_sorting(values: Array, ranks: Array) -> int:
+    """Sort integers, which is three times as fast as an argsort.
+
+    Each value's leading bits are packed with its row number. The few values that those bits cannot
+    tell apart are then put in order.
+    """
     keys = np.empty(len(values), np.uint64)
     row_bits = np.uint64(len(values).bit_length())
     present = keys[: _pack(values, values.view(np.uint64), row_bits, keys)]
     present.sort()
     distinct = _number(values, present, row_bits, ranks)
-    if distinct == _NOT_SORTED:
+    if distinct == _GAVE_UP:
         present[:] = np.argsort(values)[: len(present)]
         distinct = _number(values, present, row_bits, ranks)
     if len(present) < len(values):
@@ -68,7 +124,7 @@ def _number(values: Array, keys: Array, row_bits: np.uint64, ranks: Array) -> in
             j -= 1
         moves += i - j
         if moves > 4 * len(keys):
-            return _NOT_SORTED
+            return _GAVE_UP
     rank = -1
     for i in range(len(keys)):
         row = keys[i] & row_mask

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from chaidcart.data.schema import Array
 from chaidcart.jit import lean
-from chaidcart.lanes import LANES
+from chaidcart.lanes import QUAD
 from chaidcart.partitioned.coding import PackedRows
 from chaidcart.partitioned.counting import PartitionedRows
 from chaidcart.partitioned.data import PartitionedData, cells_of
@@ -160,7 +160,7 @@ class CountedDomain(NamedTuple):
         for j, position in zip(variables, positions, strict=True):
             span, groups = self.layout.span(j), int(position.max()) + 1
             squares, size = merge_rows(self.squares[span], position), groups * width
-            units = np.zeros((size, LANES))
+            units = np.zeros((size, QUAD))
             own = squares[:, FIRST_CLASS:] if classes else squares[:, [WEIGHT, SQUARES]]
             units[:, UNIT_SQUARE] = own.ravel() / 2
             if not classes:

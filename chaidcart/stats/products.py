@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from chaidcart.jit import inline, jit, lean, signed
-from chaidcart.lanes import LANES, lanes_of, load, spread, store
+from chaidcart.lanes import QUAD, add_to, load_quad, quad, store
 from chaidcart.stats.design_based import ALONE, TOGETHER
 
 Array = np.ndarray
 
 #: What the entries of a cell add up to: their values, half their squares and their products with
 #: the next entry of their unit, and half their squares again where their cluster is short.
-_TOTAL, UNIT_SQUARE, UNIT_PRODUCT, _CLUSTER_SQUARE = range(LANES)
+_TOTAL, UNIT_SQUARE, UNIT_PRODUCT, _CLUSTER_SQUARE = range(QUAD)
 
 #: How many products of totals are added in the time that one product of entries takes.
 _SCATTER_COST = 2
@@ -59,7 +59,7 @@ NO_CLUSTERS = np.empty(0, np.int64)
 
 
 class Sums(NamedTuple):
-    #: Cells × LANES, of which UNIT_SQUARE and UNIT_PRODUCT are wanted.
+    #: Cells × QUAD, of which UNIT_SQUARE and UNIT_PRODUCT are wanted.
     units: Array
     #: Flat tables. That of the clusters is empty where there are none.
     clusters: Array
@@ -82,7 +82,7 @@ def _number_cells(codes_start: Array, position: Array, sizes: Array, width: int)
         for category in range(begin, begin + sizes[v]):
             of_category[category] = first[v] + position[category] * width
             groups[v] = max(groups[v], position[category] + 1)
-        first[v + 1] = first[v] + (groups[v] * width + LANES - 1) // LANES * LANES
+        first[v + 1] = first[v] + (groups[v] * width + QUAD - 1) // QUAD * QUAD
         starts[v, 0], starts[v, 1], begin = codes_start[v], begin, begin + sizes[v]
     return Cells(groups, first, starts, of_category)
 
@@ -102,10 +102,10 @@ def _add_entries(
         following = min(i + np.uint64(1), np.uint64(end - 1))
         partner = values[following] if (following != i) & (rows[following] == row) else 0.0
         own = inflation / entries.units[row] if len(entries.units) else inflation
-        terms = spread(value) * lanes_of(total, own * value / 2, own * partner, square * value / 2)
+        terms = value * quad(total, own * value / 2, own * partner, square * value / 2)
         for v in range(len(starts)):
             cell = cells.of_category[starts[v, 1] + codes[starts[v, 0] + row]] + slot
-            store(sums, cell, load(sums, cell) + terms)
+            add_to(sums, cell, terms)
             if len(noted):
                 noted[i - np.uint64(start), v] = cell
 
@@ -129,19 +129,19 @@ def _add_squares(table: Array, stride: int, cells: Array, values: Array, scale: 
 
 @inline
 def _add_totals(table: Array, stride: int, first: Array, sums: Array, scale: float) -> None:
-    """Add a long run's products by way of its totals, in blocks of LANES × LANES."""
+    """Add a long run's products by way of its totals, in blocks of QUAD × QUAD."""
     for v in range(len(first) - 1):
         stop = np.uint64(first[v + 1])
-        for b in range(np.uint64(first[v]), stop, np.uint64(LANES)):
-            totals = lanes_of(
+        for b in range(np.uint64(first[v]), stop, np.uint64(QUAD)):
+            totals = quad(
                 _total(sums, b, 0), _total(sums, b, 1), _total(sums, b, 2), _total(sums, b, 3)
             )
-            scaled, a = totals * spread(scale / 2), signed(b)
+            scaled, a = totals * (scale / 2), signed(b)
             while a < signed(stop):
-                for k in range(LANES):
+                for k in range(QUAD):
                     at = ((a + k) * stride + signed(b)) >> 2
-                    store(table, at, load(table, at) + scaled * spread(_total(sums, a, k)))
-                scaled, a = totals * spread(scale), a + LANES
+                    add_to(table, at, scaled * _total(sums, a, k))
+                scaled, a = totals * scale, a + QUAD
 
 
 @inline
@@ -151,10 +151,10 @@ def _total(sums: Array, cell: int, ahead: int) -> float:
 
 @inline
 def _move_totals(sums: Array, into: Array) -> None:
-    kept, moved = lanes_of(0.0, 1.0, 1.0, 1.0), lanes_of(1.0, 0.0, 0.0, 0.0)
+    kept, moved = quad(0.0, 1.0, 1.0, 1.0), quad(1.0, 0.0, 0.0, 0.0)
     for cell in range(len(sums)):
-        own = load(sums, cell)
-        store(into, cell, load(into, cell) + own * moved)
+        own = load_quad(sums, cell)
+        add_to(into, cell, own * moved)
         store(sums, cell, own * kept)
 
 
@@ -168,12 +168,12 @@ def sum_products(entries: Entries, cells: Cells, clusters: Array, strata: Strata
     size, n_variables = first[-1], len(first) - 1
     for v in range(n_variables):
         stride = max(stride, first[v + 1] - first[v])
-        products += (first[v + 1] - first[v]) * (first[v + 1] - first[v] + 3 * LANES)
+        products += (first[v + 1] - first[v]) * (first[v + 1] - first[v] + 3 * QUAD)
     longest_short = 1 + int(np.sqrt(products / n_variables / _SCATTER_COST))
     by_cluster = np.zeros(size * (stride + 1) if len(clusters) else 0)
-    sums = Sums(np.zeros((size, LANES)), by_cluster, np.zeros(size * (stride + 1)), stride)
+    sums = Sums(np.zeros((size, QUAD)), by_cluster, np.zeros(size * (stride + 1)), stride)
     space = np.empty((longest_short, n_variables), np.uint32)
-    _add_strata(sums, entries, cells, clusters, strata, np.zeros((size, LANES)), space)
+    _add_strata(sums, entries, cells, clusters, strata, np.zeros((size, QUAD)), space)
     return sums
 
 
@@ -217,7 +217,7 @@ def _add_strata(
             _add_squares(by_stratum, stride, space, values[begin:stop], centring)
     for cell in range(size if len(by_cluster) else 0):
         by_cluster[cell * (stride + 1)] += in_stratum[cell, _CLUSTER_SQUARE]
-        store(in_stratum, cell, load(in_stratum, cell) + load(in_cluster, cell))
+        add_to(in_stratum, cell, load_quad(in_cluster, cell))
 
 
 @jit

@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from chaidcart.data.schema import Array
-from chaidcart.jit import inline, lean
+from chaidcart.jit import brisk, inline
+from chaidcart.lanes import LANES, load, spread, store, where
+from chaidcart.machine import aligned_zeros, lowest_bit
 from chaidcart.tree.gain import RESPONSE, ROWS, WEIGHT, Measure, beats, gain, permitted
 
 NO_BRANCH = -1
@@ -20,6 +22,9 @@ _IMPROVEMENT_ROUNDS = 20
 
 #: The groupings of this many categories are tabulated, and then screened together.
 _TABULATED = 6
+
+#: The lanes whose groupings hold the first, second and third category.
+_MEMBERS = 0b10101010, 0b11001100, 0b11110000
 
 
 class Scratch(NamedTuple):
@@ -32,13 +37,16 @@ class Scratch(NamedTuple):
     order: Array
     side: Array
     groupings: Array
+    #: For each column of counts, its mean and its factor in a bound on the gain.
+    terms: Array
 
 
 def new_scratch(size: int, width: int) -> Scratch:
     """Space for up to `size` categories besides missing, and rows of counts this wide."""
     total, left, trial = np.zeros((3, width))
     key, order, side = np.zeros(size + 1), np.zeros(size + 1, int), np.zeros(size + 1, np.int8)
-    return Scratch(total, left, trial, key, order, side, np.empty((width + 1, 1 << _TABULATED)))
+    groupings = aligned_zeros(((1 << _TABULATED) // LANES, width, LANES))
+    return Scratch(total, left, trial, key, order, side, groupings, np.zeros(2 * width))
 
 
 @inline
@@ -77,7 +85,7 @@ def _list_present(counts: Array, size: int, scratch: Scratch) -> int:
     return present
 
 
-@lean
+@brisk
 def best_cut(counts: Array, size: int, measure: Measure, scratch: Scratch) -> float:
     """Try every cut of ordered categories, with missing values on each side and alone."""
     total, left, trial = scratch.total, scratch.left, scratch.trial
@@ -103,7 +111,7 @@ def best_cut(counts: Array, size: int, measure: Measure, scratch: Scratch) -> fl
     return best
 
 
-@lean
+@brisk
 def best_subset(
     counts: Array, size: int, measure: Measure, scratch: Scratch, to_beat: float
 ) -> float:
@@ -144,7 +152,7 @@ def _only_response(total: Array) -> int:
     return column if classes <= 2 else -1
 
 
-@lean
+@brisk
 def sort_by_key(order: Array, count: int, key: Array) -> None:
     """Shell-sort the first `count` positions in `order` by their key, then by position."""
     gap = count
@@ -158,7 +166,7 @@ def sort_by_key(order: Array, count: int, key: Array) -> None:
             order[j] = item
 
 
-@lean
+@brisk
 def _sort_categories(
     counts: Array, present: int, response: int, measure: Measure, scratch: Scratch
 ) -> None:
@@ -179,7 +187,7 @@ def _leading_digits(number: float) -> float:
     return spread - (spread - number)
 
 
-@lean
+@brisk
 def _principal_scores(counts: Array, present: int, measure: Measure, scratch: Scratch) -> None:
     """Score categories on the first principal component of their class shares, by power iteration.
 
@@ -190,22 +198,22 @@ def _principal_scores(counts: Array, present: int, measure: Measure, scratch: Sc
         key[category] = np.cos(1.0 + category)  # any start that is not orthogonal to the answer
     for _ in range(_POWER_ITERATIONS):
         clear(axis)
-        for category in scratch.order[:present]:
-            share = counts[category, WEIGHT] / total[WEIGHT]
-            for k in range(RESPONSE, len(total)):
-                axis[k] += key[category] * (counts[category, k] - share * total[k])
-        length = 1e-300
+        for i in range(present):
+            category = np.uint64(scratch.order[i])
+            add(axis, counts[category], key[category])
+        length, share = 1e-300, axis[WEIGHT] / total[WEIGHT]
         for k in range(RESPONSE, len(total)):
-            axis[k] *= 1.0 if measure.entropy else measure.scale[k - RESPONSE]
+            scale = 1.0 if measure.entropy else measure.scale[k - RESPONSE]
+            axis[k] = (axis[k] - share * total[k]) * scale
             length += abs(axis[k])
-        for category in scratch.order[:present]:
-            score = 0.0
+        for i in range(present):
+            category, score = np.uint64(scratch.order[i]), 0.0
             for k in range(RESPONSE, len(total)):
                 score += axis[k] * counts[category, k]
-            key[category] = _leading_digits(score / length / (counts[category, WEIGHT] + 1e-300))
+            key[category] = _leading_digits(score / (length * counts[category, WEIGHT] + 1e-300))
 
 
-@lean
+@brisk
 def _best_prefix(
     counts: Array, present: int, measure: Measure, scratch: Scratch
 ) -> tuple[float, float]:
@@ -223,62 +231,81 @@ def _best_prefix(
     return best, bound
 
 
-@lean
+@brisk
 def _enumerate(counts: Array, present: int, measure: Measure, scratch: Scratch) -> float:
     """Try all 2^(I−1) − 1 groupings: each of the first few categories', with each of the rest's.
 
     The rest go in Gray-code order, which moves one category at a time.
     """
     few, table, left = min(present - 1, _TABULATED), scratch.groupings, scratch.left
-    for k in range(len(left)):
-        table[k, 0] = left[k] = 0.0
-        for i in range(few):
-            for grouping in range(1 << i):
-                table[k, (1 << i) + grouping] = table[k, grouping] + counts[scratch.order[i], k]
-    best, best_members, members, bounds = 0.0, 0, 0, table[-1, : 1 << few]
+    _tabulate(counts, few, scratch)
+    _set_bound_terms(measure, scratch)
+    clear(left)
+    best, best_members, members = 0.0, 0, 0
     for step in range(1 << (present - 1 - few)):
         if step:
-            moved = few
-            while not step << few >> moved & 1:
-                moved += 1
+            moved = few + lowest_bit(step)
             members ^= 1 << moved
             add(left, counts[scratch.order[moved]], 1.0 if members >> moved & 1 else -1.0)
-        _bound_gains(table, left, scratch.total, measure, bounds)
-        for grouping in range(len(bounds)):
-            if bounds[grouping] > best:
+        for first in range(0, 1 << few, LANES):
+            groupings = table[first // LANES]
+            hopeful = (
+                _may_beat(best, groupings, left, measure, scratch) & (1 << (1 << min(few, 3))) - 1
+            )
+            while hopeful:
+                lane, hopeful = lowest_bit(hopeful), hopeful & hopeful - 1
                 for k in range(len(left)):
-                    scratch.trial[k] = left[k] + table[k, grouping]
+                    scratch.trial[k] = left[k] + groupings[k, lane]
                 score = permitted_gain(scratch.trial, scratch.total, measure)
                 if beats(score, best):
-                    best, best_members = score, members | grouping
+                    best, best_members = score, members | first + lane
     for i in range(present):
         scratch.side[scratch.order[i]] = 1 - (best_members >> i & 1)
     return best
 
 
 @inline
-def _bound_gains(table: Array, left: Array, total: Array, measure: Measure, bounds: Array) -> None:
-    """For `left` plus each tabulated grouping, a bound on the gain, in loops that vectorise.
+def _tabulate(counts: Array, few: int, scratch: Scratch) -> None:
+    """The counts of every grouping of the first few categories, LANES groupings to a vector."""
+    table = scratch.groupings
+    for k in range(table.shape[1]):
+        sums = spread(0.0)
+        for i in range(min(few, len(_MEMBERS))):
+            sums += where(_MEMBERS[i], counts[scratch.order[i], k], 0.0)
+        store(table[0], k, sums)
+    for i in range(few - len(_MEMBERS)):
+        own = counts[scratch.order[len(_MEMBERS) + i]]
+        for block in range(1 << i):
+            for k in range(table.shape[1]):
+                store(table[(1 << i) + block], k, load(table[block], k) + own[k])
 
-    Squares are bounded by themselves, and entropy by Pearson's chi-square.
-    """
-    size, weights, whole = len(bounds), table[WEIGHT], total[WEIGHT]
-    for grouping in range(size):
-        bounds[grouping] = np.inf if measure.l1 > 0 or measure.l2 > 0 else 0.0
+
+@inline
+def _set_bound_terms(measure: Measure, scratch: Scratch) -> None:
+    """Squares are bounded by themselves, and entropy by Pearson's chi-square."""
+    total, means, scales = scratch.total, scratch.terms[::2], scratch.terms[1::2]
     for k in range(RESPONSE, len(total)):
-        mean, scale, sums = total[k] / whole, measure.scale[k - RESPONSE], table[k]
+        means[k], scales[k] = total[k] / total[WEIGHT], measure.scale[k - RESPONSE]
         if measure.entropy:
-            scale = measure.scale[0] / mean if mean > 0 else 0.0
-        ahead = left[k] - left[WEIGHT] * mean
-        for grouping in range(size):
-            excess = ahead + sums[grouping] - weights[grouping] * mean
-            bounds[grouping] += scale * excess * excess
-    for grouping in range(size):
-        weight = left[WEIGHT] + weights[grouping]
-        bounds[grouping] *= whole / abs(weight * (whole - weight))
+            scales[k] = measure.scale[0] / means[k] if means[k] > 0 else 0.0
 
 
-@lean
+@inline
+def _may_beat(
+    best: float, groupings: Array, left: Array, measure: Measure, scratch: Scratch
+) -> int:
+    """The lanes of the groupings which, joined to `left`, might gain more than `best`."""
+    if measure.l1 > 0 or measure.l2 > 0:
+        return -1
+    whole, weight = scratch.total[WEIGHT], load(groupings, WEIGHT) + left[WEIGHT]
+    squares = spread(0.0)
+    for k in range(RESPONSE, len(left)):
+        excess = load(groupings, k) + left[k] - weight * scratch.terms[2 * k]
+        squares += excess * excess * scratch.terms[2 * k + 1]
+    return squares > weight * (whole - weight) * (best / whole)
+
+
+@brisk
 def _improve(counts: Array, present: int, best: float, measure: Measure, scratch: Scratch) -> float:
     """Move single categories to the other side for as long as that gains."""
     left, side = scratch.left, scratch.side

@@ -15,7 +15,7 @@ from chaidcart.data.dataset import Dataset
 from chaidcart.data.design import Design
 from chaidcart.data.schema import Array, Schema
 from chaidcart.jit import inline, jit, lean
-from chaidcart.lanes import LANES, lanes_of, load, store
+from chaidcart.lanes import QUAD, add_to, quad
 from chaidcart.machine import aligned_zeros
 from chaidcart.stats.independence import FIRST_CLASS, ROWS, SQUARES, SUM, WEIGHT
 from chaidcart.threads import SMALL_JOB, Pool
@@ -109,8 +109,7 @@ def find_layout(data: Dataset, bins: int, pool: Pool, room: int = 0) -> Layout:
 def _add_row(codes: Array, start: Array, row: int, amounts: Any, counts: Array) -> None:
     """Add to all four columns of the row's category of each variable. `counts` is contiguous."""
     for j in range(len(codes)):
-        category = start[j] + codes[j, row]
-        store(counts, category, load(counts, category) + amounts)
+        add_to(counts, start[j] + codes[j, row], amounts)
 
 
 @lean
@@ -124,9 +123,9 @@ def count_classes(
     for row in rows:
         n = units[row] if len(units) else 1.0
         column = np.uint64(FIRST_CLASS + y[row])
-        if len(mass) and counts.shape[1] == LANES:  # two classes, so one addition does it
+        if len(mass) and counts.shape[1] == QUAD:  # two classes, so one addition does it
             second = mass[row] * y[row]
-            _add_row(codes, start, row, lanes_of(n, 0.0, mass[row] - second, second), counts)
+            _add_row(codes, start, row, quad(n, 0.0, mass[row] - second, second), counts)
         elif len(mass):
             for j in range(len(codes)):
                 category = np.uint64(start[j]) + codes[j, row]
@@ -159,7 +158,7 @@ def count_moments(
         weight = mass[row] if len(mass) else n
         deviation = y[row] - centre
         total, square = weight * deviation, weight * deviation * deviation
-        _add_row(codes, start, row, lanes_of(n, weight, total, square), counts)
+        _add_row(codes, start, row, quad(n, weight, total, square), counts)
 
 
 @lean

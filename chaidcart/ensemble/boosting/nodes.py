@@ -110,13 +110,13 @@ def is_leaf(node: Any) -> bool:
     return node.left == 0 and node.stopped != DROPPED
 
 
-@inline
+@lean
 def newton_step(node: Any, rule: Any) -> float:
     """The step that minimises the penalised second-order loss, in fixed-point units."""
     return np.sign(node.descent) * shrunk(node.descent, rule) / damped(node.bulk, rule)
 
 
-@inline
+@lean
 def leaf_value(plan: Any, step: float) -> float:
     value = plan.learning_rate * step
     # Newton's step up has no bound, but the Poisson loss is least at ln(1 + step).

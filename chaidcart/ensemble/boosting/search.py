@@ -116,7 +116,7 @@ def _search_counts(cells: Array, grouped: bool, rule: Any, desk: Desk, thread: i
     key, spare = floats[3 * size : 4 * size], floats[4 * size :]
     spare[9] = 1.0
     order, side, groupings = desk.sums[thread, 0], desk.side[thread], desk.groupings[thread]
-    scratch = Scratch(spare[:3], spare[3:6], spare[6:9], key, order, side, groupings)
+    scratch = Scratch(spare[:3], spare[3:6], spare[6:9], key, order, side, groupings, spare[10:16])
     least_rows, least_weight = float(rule.min_tally), float(rule.min_curvature)
     measure = Measure(spare[9:10], False, least_rows, least_weight, rule.l1, rule.l2, _FEW_LEVELS)
     if grouped:

@@ -10,7 +10,7 @@ from chaidcart.ensemble.boosting.coding import Codes
 from chaidcart.ensemble.boosting.nodes import NODE, Records
 from chaidcart.ensemble.boosting.search import RULE, Desk, new_desk
 from chaidcart.ensemble.boosting.team import new_board
-from chaidcart.machine import aligned_zeros
+from chaidcart.machine import aligned_empty
 from chaidcart.tree.limits import Limits
 
 #: Rows are differentiated in blocks of this size, whatever the number of threads.
@@ -108,7 +108,7 @@ def new_workspace(
         log_total=np.empty(n_rows if n_scores > 1 else 0),
         frequency=np.empty(0) if frequency is None else frequency.copy(),
         weight=np.empty(0) if weight is None else np.require(weight, float, ("C", "W")),
-        pairs=aligned_zeros((2 * n_rows,), np.int64),
+        pairs=aligned_empty((2 * n_rows,), np.int64),
         rows=np.empty(n_rows, np.uint32),
         spare=np.empty(n_rows, np.uint32),
         spread=np.zeros(n_rows if len(codes.row_start) else 0, np.uint16),
@@ -116,11 +116,11 @@ def new_workspace(
         block_totals=np.empty((n_blocks, 2), np.int64),
         blocks=np.empty((n_threads, 2, BLOCK)),
         n_left=np.zeros(n_threads, np.int64),
-        partials=aligned_zeros((n_threads - 1, 2 * n_cells), np.int64),
+        partials=aligned_empty((n_threads - 1, 2 * n_cells), np.int64),
         desk=new_desk(n_threads, most_cells),
         shares=_shares(layout, n_threads),
         nodes=np.zeros(2 * leaves, NODE),
-        histograms=aligned_zeros((2 + min(waiting, max(affordable, 4)), 2 * n_cells), np.int64),
+        histograms=aligned_empty((2 + min(waiting, max(affordable, 4)), 2 * n_cells), np.int64),
         gains=np.zeros((2, len(layout.nominal))),
         goes_right=np.zeros(2 * most_cells, np.uint8),
     )

@@ -1,0 +1,267 @@
+"""The exact best cut of a variable with many values, without sorting the node.
+
+The codes go into buckets of equal width, and the cuts between buckets are the steps. A bucket's
+rows bound what any cut inside it can gain, and only the few that could hold the best are sorted.
+"""
+
+import numpy as np
+
+from chaidcart.cart.batch import (
+    CEILING,
+    GAIN,
+    LANE_MISSING,
+    LIMIT,
+    MASS,
+    MISSING,
+    SUMS,
+    TRIAL,
+    UNITS,
+    Batch,
+    Lineup,
+    open_step,
+)
+from chaidcart.cart.codes import Codes, code_at
+from chaidcart.cart.rows import deviation
+from chaidcart.cart.sorting import code_of, position_of, sort_key, sort_keys
+from chaidcart.cart.state import NONE, Node, Rows
+from chaidcart.cart.steps import magnitude, step_gain, summed
+from chaidcart.data.schema import Array
+from chaidcart.jit import inline, signed, spliced
+from chaidcart.lanes import (
+    LANES,
+    Lanes,
+    across_quads,
+    add_to,
+    greater,
+    largest,
+    lesser,
+    load,
+    quad,
+    spread,
+    store,
+    where,
+)
+from chaidcart.machine import lowest_bit
+from chaidcart.tree.gain import TIE, Measure, beats
+
+_MOST_BUCKETS = 8192
+
+
+@inline
+def bucket_count(n_rows: int) -> int:
+    """Enough that a bucket's bound is tight beside the gains of noise, which grow as √n."""
+    return min(int(3 * np.sqrt(n_rows)), _MOST_BUCKETS)
+
+
+@inline
+def open_buckets(count: int, lanes: int, node: Node, batch: Batch) -> None:
+    """Empty `count` buckets, and one more for missing values."""
+    if node.responses > 1:
+        for b in range(count + 1):
+            open_step(batch.steps[b + 1], spread(0.0), node)
+        return
+    pairs = _cells_per_lane(count) // 2
+    while lanes:
+        first, lanes = lowest_bit(lanes) * pairs, lanes & lanes - 1
+        for pair in range(first, first + pairs):
+            store(batch.cells, pair, 0.0)
+
+
+@inline
+def _cells_per_lane(count: int) -> int:
+    return (count | 1) + 1
+
+
+@inline
+def add_to_buckets(
+    count: int,
+    least: Lanes,
+    scale: Lanes,
+    first: int,
+    cases: Array,
+    lanes: int,
+    one_response: bool,
+    batch: Batch,
+) -> None:
+    """Add the `cases` at hand, the node's from `first` on. The end buckets take any outliers."""
+    for i in range(len(cases)):
+        place = (load(batch.values, i) - least) * scale
+        inside = lesser(greater(place, 0.0), count - 1.0)
+        store(batch.bucket, 0, where(place > -np.inf, inside, count))
+        units, weight, response, target = (
+            cases[i].units,
+            cases[i].weight,
+            batch.response[i],
+            batch.target[i],
+        )
+        terms, at, waiting = (
+            quad(units, weight, response, abs(response)),
+            np.uint64(first + i),
+            lanes,
+        )
+        while waiting:
+            lane, waiting = np.uint64(lowest_bit(waiting)), waiting & waiting - 1
+            batch.buckets[lane, at] = bucket = np.uint32(batch.bucket[0, lane])
+            if one_response:
+                add_to(batch.cells, signed(lane) * _cells_per_lane(count) + bucket, terms)
+            else:
+                step = batch.steps[signed(bucket) + 1]
+                step[UNITS, lane] += units
+                step[target, lane] += weight
+
+
+@inline
+def buckets_to_steps(count: int, least: Lanes, node: Node, batch: Batch) -> None:
+    """Cumulate the buckets. For one response, CEILING is left with its bucket's Σ|response|."""
+    units = weight = response = spread(0.0)
+    for b in range(count):
+        step = batch.steps[b + 1]
+        if node.responses == 1:
+            own = across_quads(batch.cells, b, _cells_per_lane(count))
+            units, weight, response = units + own[0], weight + own[1], response + own[2]
+            store(step, SUMS, response)
+            store(step, CEILING, own[3])
+        else:
+            units, weight = units + load(step, UNITS), spread(0.0)
+            for k in range(SUMS, SUMS + node.responses):
+                total = load(step, k) + load(batch.steps[b], k)
+                store(step, k, total)
+                weight += total
+        store(step, LIMIT, least + b)
+        store(step, UNITS, units)
+        store(step, MASS, weight)
+
+
+@inline
+def bound_buckets(
+    count: int, any_missing: bool, node: Node, measure: Measure, batch: Batch
+) -> Lanes:
+    """Set each step's CEILING, which covers its bucket and both its edges. Returns the highest."""
+    highest = spread(0.0)
+    for b in range(count):
+        before, step = batch.steps[b], batch.steps[b + 1]
+        ceiling = magnitude(load(step, GAIN))
+        for joined in range(1 + any_missing):
+            bound = _bound(before, step, joined > 0, batch.spare[MISSING], node, measure)
+            ceiling = greater(bound, ceiling)
+        store(step, CEILING, ceiling)
+        highest = greater(ceiling, highest)
+    return highest
+
+
+@inline
+def _bound(
+    before: Array, step: Array, joined: bool, missing: Array, node: Node, measure: Measure
+) -> Lanes:
+    """A cut gains Σ excess² / W_left + excess² / W_right, and each W is least at an edge.
+
+    Inside a bucket, a response's excess lies within half its Σ|deviation| of the mean of the
+    excesses at the edges, and excess / W is a mean of deviations. Entropy falls by at most
+    excess² / expected, and by at most excess² / (2 · the lesser of observed and expected).
+    """
+    low, high = summed(before, MASS, joined, missing), summed(step, MASS, joined, missing)
+    rest = node.weight - high
+    per_left, per_right = 1.0 / greater(low, 0.0), 1.0 / greater(rest, 0.0)
+    bound = spread(0.0)
+    for k in range(node.responses):
+        start, end = (
+            summed(before, SUMS + k, joined, missing),
+            summed(step, SUMS + k, joined, missing),
+        )
+        middle, swing, reach, share = start + end, load(step, CEILING), node.reach, 0.0
+        if node.responses > 1:
+            share = node.shares[k]
+            middle -= share * (low + high)
+            swing, reach = (
+                (end - start) * (1 - 2 * share) + share * (high - low),
+                max(share, 1 - share),
+            )
+        excess = (magnitude(middle) + swing) * 0.5
+        left, right = excess * per_left, excess * per_right
+        if measure.entropy:
+            left /= greater(2.0 * lesser(start * per_left, share), share)
+            right /= greater(2.0 * lesser((share * node.weight - end) * per_right, share), share)
+            reach /= share
+        bound += excess * (lesser(left, reach) + lesser(right, reach))
+    return bound * node.scale
+
+
+@spliced
+def _sort_promising(
+    codes: Codes,
+    lane: int,
+    count: int,
+    bar: float,
+    rows: Rows,
+    batch: Batch,
+    keys: Array,
+    digits: Array,
+) -> Array:
+    """The sorted keys of the rows whose buckets might gain `bar`."""
+    promising, buckets, listed = batch.promising, batch.buckets[lane], keys[0]
+    for b in range(count):
+        promising[b] = batch.steps[b + 1, CEILING, lane] >= bar
+    promising[count], found = False, np.uint64(0)
+    for i in range(rows.end - rows.start):
+        listed[found] = i
+        found += promising[buckets[i]]
+    for j in range(found):
+        listed[j] = sort_key(
+            code_at(codes, rows.cases[listed[j] + np.uint64(rows.start)].row), listed[j]
+        )
+    return sort_keys(keys, signed(found), digits)
+
+
+@inline
+def refine(
+    codes: Codes,
+    lane: int,
+    count: int,
+    bar: float,
+    lineup: Lineup,
+    rows: Rows,
+    node: Node,
+    measure: Measure,
+    batch: Batch,
+    keys: Array,
+    digits: Array,
+) -> tuple[float, int, int]:
+    """Try every cut in a lane's promising buckets, LANES cuts at a time.
+
+    Returns the best signed gain and the positions of the rows next to its cut, or NONE. A bucket's
+    bound covers its lower edge, so the row after a promising cut is among those sorted.
+    """
+    order = _sort_promising(codes, lane, count, bar, rows, batch, keys, digits)
+    trial, missing = batch.spare[TRIAL], batch.spare[LANE_MISSING]
+    for k in range(UNITS, SUMS + node.responses if lineup.any_missing else 0):
+        store(missing, k, batch.spare[MISSING, k, lane])
+    units = weight = response = best = 0.0
+    bucket, filled, last, chosen = NONE, np.uint64(0), np.uint64(0), NONE
+    for j in range(len(order)):
+        i = position_of(order[j])
+        case = rows.cases[i + np.uint64(rows.start)]
+        same, bucket = batch.buckets[lane, i] == bucket, signed(batch.buckets[lane, i])
+        edge = batch.steps[np.uint64(bucket)]
+        trial[UNITS, filled] = units = (units if same else edge[UNITS, lane]) + case.units
+        trial[MASS, filled] = weight = (weight if same else edge[MASS, lane]) + case.weight
+        if node.responses == 1:
+            response = (response if same else edge[SUMS, lane]) + deviation(case, node)
+            trial[SUMS, filled] = response
+        else:
+            for k in range(SUMS, SUMS + node.responses):
+                trial[k, filled] = trial[k, last] if same else edge[k, lane]
+            trial[SUMS + node.response_of[np.uint32(case.y)], filled] += case.weight
+        trial[LIMIT, filled], last, ended = j, filled, j + 1 == len(order)
+        filled += np.uint64(ended or code_of(order[j + 1]) != code_of(order[j]))
+        if filled == LANES or ended:
+            gains = step_gain(trial, lineup.any_missing, missing, node, measure)
+            gains = where((1 << signed(filled)) - 1, gains, 0.0)
+            top, filled = largest(magnitude(gains)), np.uint64(0)
+            if top >= bar and beats(top, abs(best)):
+                store(trial, GAIN, gains)
+                first = lowest_bit(magnitude(gains) >= top * (1 - TIE))
+                best, chosen = trial[GAIN, first], int(trial[LIMIT, first])
+    if chosen == NONE:
+        return 0.0, NONE, NONE
+    above = signed(position_of(order[chosen + 1])) if chosen + 1 < len(order) else NONE
+    return best, signed(position_of(order[chosen])), above

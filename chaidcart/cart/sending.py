@@ -1,0 +1,101 @@
+"""Giving a node's rows their sides, and moving them to its children."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from chaidcart.cart.codes import Codes, code_at, column_of
+from chaidcart.cart.coding import Coded
+from chaidcart.cart.levels import level_code
+from chaidcart.cart.sorting import count_present
+from chaidcart.cart.state import NONE, Growth, Rows, Sample, Workspace
+from chaidcart.data.schema import Array
+from chaidcart.jit import inline, signed
+from chaidcart.lanes import load_quad, store
+from chaidcart.tree.candidates import NO_BRANCH
+
+_ONE = np.uint64(1)
+
+
+class Cut(NamedTuple):
+    """An ordered split, in the type of the codes."""
+
+    last_left: float
+    absent: float
+    missing: int
+
+
+@inline
+def cut_of(coded: Coded, split: np.record) -> Cut:
+    absent = coded.missing_code[np.uint32(split.variable)]
+    return Cut(coded.missing_code.dtype.type(min(split.cut, absent)), absent, signed(split.missing))
+
+
+@inline
+def side_of(cut: Cut, code: int) -> int:
+    return int(code > cut.last_left) if code < cut.absent else cut.missing
+
+
+@inline
+def send_rows(
+    coded: Coded,
+    rows: Rows,
+    sides: Array,
+    work: Workspace,
+    growth: Growth,
+    split: np.record,
+    only_unplaced: bool,
+) -> None:
+    """Give rows the side that a split gives them, which may be NO_BRANCH."""
+    v, reverse, missing = np.uint32(split.variable), split.reversed, split.missing
+    codes = column_of(rows.codes, coded.column[v])
+    cases, own = rows.cases[rows.start : rows.end], sides[rows.start : rows.end]
+    if coded.nominal[v]:
+        branch_of = work.category_of
+        for i in range(len(cases)):
+            branch_of[level_code(codes, cases[i])] = NO_BRANCH
+        for entry in growth.levels[split.low : split.high]:
+            branch_of[entry >> 1] = entry & 1
+        branch_of[int(coded.missing_code[v])] = missing
+        for i in range(len(cases)):
+            place(own, i, branch_of[level_code(codes, cases[i])], only_unplaced)
+    elif len(rows.orders) and coded.slot[v] != NONE:  # at hand, while the codes are far apart
+        order = rows.orders[coded.slot[v], rows.start : rows.end]
+        n_below, present = split.n_below, count_present(coded, v, rows, order)
+        for i in range(len(cases)):
+            place(
+                sides, order[i], (i >= n_below) ^ reverse if i < present else missing, only_unplaced
+            )
+    else:
+        cut = cut_of(coded, split)
+        for i in range(len(cases)):
+            place(own, i, side_of(cut, code_at(codes, cases[i].row)), only_unplaced)
+
+
+@inline
+def place(sides: Array, i: int, branch: int, only_unplaced: bool) -> None:
+    if not only_unplaced or sides[i] == NO_BRANCH:
+        sides[i] = branch
+
+
+@inline
+def move_rows(sample: Sample, record: np.record, by_cut: bool, cut: Cut, codes: Codes) -> int:
+    """Copy a node's rows for its children, from the two ends inward. Returns where they meet.
+
+    The rows go by a cut of these codes, or else by their `side`.
+    """
+    start, end, even = np.uint32(record.start), np.uint32(record.end), record.depth & 1
+    cases, moved = sample.cases[even], sample.cases[1 - even]
+    left, right = np.uint64(start), np.uint64(end) - _ONE
+    for i in range(np.uint64(start), np.uint64(end)):
+        side = np.uint64(side_of(cut, code_at(codes, cases[i].row)) if by_cut else sample.side[i])
+        # Writing both free places costs less than choosing one.
+        case = load_quad(cases, i)
+        store(moved, left, case)
+        store(moved, right, case)
+        if not by_cut and len(sample.destination):
+            sample.destination[i] = left + ((right - left) & -side)
+        left, right = left + _ONE - side, right - side
+    for i in range(np.uint64(start), np.uint64(end if len(sample.position) else start)):
+        sample.position[moved[i].row] = i
+    return signed(left)
