@@ -60,11 +60,18 @@ def targets():
 def columns():
     x, y = continuous(ROWS)
     compare("30% missing", x.mask(np.random.default_rng(1).random(x.shape) < 0.3), y)
-    compare("2 to 5 values", x.round().clip(0, 1 + np.arange(20) % 4, axis=1), y)
     compare("skewed", np.exp(3 * x), y)
     order = np.r_[np.argsort(x["x0"][:TRAINING]), TRAINING:ROWS]
     trends = {name: np.sort(x[name]) for name in x.columns[10:]}
     compare("sorted", x.iloc[order].assign(**trends), y[order])
+
+
+def few_values():
+    for name, n_classes in ("", 2), (", regression", 0), (", 7 classes", 7):
+        x, y = continuous(ROWS, n_classes=n_classes)
+        compare(f"2 to 5 values{name}", x.round().clip(0, 1 + np.arange(20) % 4, axis=1), y)
+    x, y = continuous(ROWS // 2, 60)
+    compare("60 indicators, most of them rare", 1.0 * (x > np.where(np.arange(60) < 6, 0, 1.5)), y)
 
 
 def wide():
@@ -72,6 +79,17 @@ def wide():
     x, y = continuous(24_000, 300)
     x = x.to_numpy() * (np.abs(x.to_numpy()) > np.where(np.arange(300) < 6, 0.5, 2.4))
     compare("sparse, 300 columns, 3% filled", sparse.csr_array(x), y)
+
+
+def word_counts():
+    """Thirty words to a row, from a long-tailed vocabulary."""
+    rng, n_rows = np.random.default_rng(0), 24_000
+    rows = np.arange(n_rows, dtype=np.int32).repeat(30)
+    for size in 10_000, 100_000:
+        words = (size * rng.random(len(rows)) ** 3).astype(np.int32)
+        x = sparse.csr_array((rng.integers(1, 4, len(rows)) * 1.0, (rows, words)), (n_rows, size))
+        score = x @ rng.normal(size=size)
+        compare(f"counts of {size:,} words", x, (score > np.median(score)) * 1)
 
 
 def wide_prediction():
@@ -100,6 +118,7 @@ def flights():
     x, delay = flights_table()
     order = np.random.default_rng(0).permutation(len(x))
     compare("nycflights13, late or not", x.iloc[order], (delay[order] > 15) * 1)
+    compare("nycflights13, 4 classes", x.iloc[order], np.digitize(delay[order], [-10, 0, 30]))
     compare("nycflights13, delay", x.iloc[order], delay[order])
 
 
@@ -119,4 +138,7 @@ def many_rows():
     report("10M × 6, depth 4: tree", "scikit-learn", *times, 3)
 
 
-CASES = [targets, columns, wide, wide_prediction, text, flights, few_rows, many_rows]
+CASES = [
+    *(targets, columns, few_values, wide, word_counts),
+    *(wide_prediction, text, flights, few_rows, many_rows),
+]

@@ -127,8 +127,8 @@ def refuse(*arguments, **options):
     raise PermissionError
 tempfile.TemporaryFile = refuse  # how numba finds out whether it may write to a folder
 import numpy as np
-from chaidcart.data.hashing import uniform
-print(uniform(np.uint64(2**63)), uniform.stats.cache_path)
+from chaidcart.stats.independence import column_total
+print(column_total(np.full((2, 1), 0.25), 0), column_total.stats.cache_path)
 """
     options = {"cwd": Path(cc.__file__).parents[1], "text": True, "env": os.environ}
     assert subprocess.check_output([sys.executable, "-c", code], **options).split() == [

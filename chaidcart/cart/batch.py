@@ -26,7 +26,7 @@ from chaidcart.lanes import (
     swapped,
     where,
 )
-from chaidcart.machine import aligned_empty, aligned_zeros
+from chaidcart.machine import aligned_empty, aligned_zeros, prefetch
 
 #: The rows of a step: its cut, what it gains, the most that a cut just below it could gain, and
 #: then its units, its weight and a sum for each of the node's responses.
@@ -95,14 +95,24 @@ def absent_codes(lineup: Lineup, batch: Batch) -> Lanes:
 
 @inline
 def gather(
-    rows: Rows, first: int, count: int, stride: int, lineup: Lineup, node: Node, batch: Batch
+    rows: Rows,
+    first: int,
+    count: int,
+    stride: int,
+    ahead: int,
+    lineup: Lineup,
+    node: Node,
+    batch: Batch,
 ) -> tuple[Lanes, Lanes]:
-    """Fetch `count` rows of a node from its `first` on. Returns their least and greatest values."""
+    """Fetch `count` rows of a node from its `first` on. Returns their least and greatest values.
+
+    The codes of the row that is `ahead` of each are brought into the cache meanwhile.
+    """
     at = batch.offsets
     half = at[0], at[1], at[2], at[3]
     whole, given = (
         (at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7]),
-        (rows, first, count, stride, node, batch),
+        (rows, first, count, stride, ahead, node, batch),
     )
     absent = absent_codes(lineup, batch) if lineup.any_missing else spread(0.0)
     # With `any_missing` constant, each call compiles to a loop of its own.
@@ -124,13 +134,19 @@ def _gather(
     first: int,
     count: int,
     stride: int,
+    ahead: int,
     node: Node,
     batch: Batch,
 ) -> tuple[Lanes, Lanes]:
     least, most = spread(np.inf), spread(-np.inf)
     codes = rows.codes
     for i in range(count):
-        case = rows.cases[np.uint64(rows.start + first + i * stride)]
+        position = rows.start + first + i * stride
+        case = rows.cases[np.uint64(position)]
+        if ahead:
+            later = np.int64(rows.cases[np.uint64(min(position + ahead, rows.end - 1))].row)
+            prefetch(codes.data, later * codes.row_step + offsets[0])
+            prefetch(codes.data, later * codes.row_step + offsets[-1])
         values = pick(codes.data, np.int64(case.row) * codes.row_step, offsets, codes.mask)
         if any_missing:
             values = where(values >= absent, np.nan, values)

@@ -84,6 +84,10 @@ class Job(NamedTuple):
 
     def _search(self, place: Place, variables: slice) -> tuple[Growth, Workspace]:
         work = self._workspace(place)
+        if variables.start and self.method.scans:  # or the threads would fight over its cache lines
+            self = self._replace(
+                sample=self.sample._replace(centred=np.empty_like(self.sample.centred))
+            )
         own = work._replace(variables=work.variables[variables])
         return self._advance(new_growth(self.coded, self.settings, place, 0), own, 1)[0], work
 

@@ -16,6 +16,7 @@ from chaidcart.cart.batch import (
     SUMS,
     TRIAL,
     UNITS,
+    UPPER_HALF,
     Batch,
     Lineup,
     open_step,
@@ -50,7 +51,7 @@ _MOST_BUCKETS = 8192
 @inline
 def bucket_count(n_rows: int) -> int:
     """Enough that a bucket's bound is tight beside the gains of noise, which grow as √n."""
-    return min(int(3 * np.sqrt(n_rows)), _MOST_BUCKETS)
+    return min(int(5 * np.sqrt(n_rows)), n_rows, _MOST_BUCKETS)
 
 
 @inline
@@ -88,26 +89,47 @@ def add_to_buckets(
         place = (load(batch.values, i) - least) * scale
         inside = lesser(greater(place, 0.0), count - 1.0)
         store(batch.bucket, 0, where(place > -np.inf, inside, count))
-        units, weight, response, target = (
-            cases[i].units,
-            cases[i].weight,
-            batch.response[i],
-            batch.target[i],
-        )
-        terms, at, waiting = (
+        units, weight, response = cases[i].units, cases[i].weight, batch.response[i]
+        terms, target = (
             quad(units, weight, response, abs(response)),
-            np.uint64(first + i),
-            lanes,
+            (batch.target[i], units, weight),
         )
+        row, waiting = (terms, target, np.uint64(first + i), count, one_response, batch), lanes
+        # Written out, whole halves cost half as much as in the loop.
+        if lanes & 15 == 15:
+            waiting &= UPPER_HALF
+            _add_to_four(0, *row)
+        if waiting == UPPER_HALF:
+            waiting = 0
+            _add_to_four(4, *row)
         while waiting:
-            lane, waiting = np.uint64(lowest_bit(waiting)), waiting & waiting - 1
-            batch.buckets[lane, at] = bucket = np.uint32(batch.bucket[0, lane])
-            if one_response:
-                add_to(batch.cells, signed(lane) * _cells_per_lane(count) + bucket, terms)
-            else:
-                step = batch.steps[signed(bucket) + 1]
-                step[UNITS, lane] += units
-                step[target, lane] += weight
+            _add_to_bucket(lowest_bit(waiting), *row)
+            waiting &= waiting - 1
+
+
+@inline
+def _add_to_four(
+    lane: int, terms: Lanes, target: tuple, at: int, count: int, one_response: bool, batch: Batch
+) -> None:
+    row = terms, target, at, count, one_response, batch
+    _add_to_bucket(lane, *row)
+    _add_to_bucket(lane + 1, *row)
+    _add_to_bucket(lane + 2, *row)
+    _add_to_bucket(lane + 3, *row)
+
+
+@inline
+def _add_to_bucket(
+    lane: int, terms: Lanes, target: tuple, at: int, count: int, one_response: bool, batch: Batch
+) -> None:
+    own = np.uint64(lane)
+    batch.buckets[own, at] = bucket = np.uint32(batch.bucket[0, own])
+    if one_response:
+        add_to(batch.cells, lane * _cells_per_lane(count) + bucket, terms)
+    else:
+        step = batch.steps[signed(bucket) + 1]
+        step[UNITS, own] += target[1]
+        step[target[0], own] += target[2]
 
 
 @inline

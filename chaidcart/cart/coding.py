@@ -81,7 +81,7 @@ def code_predictors(
         v = dense[c]
         sizes[v], bins = _code_column(data, usable[v], max_bins, codes[c])
         may_list = numeric[v] and sizes[v] <= most + 1
-        return bins, find_unusual(v, codes[c], most) if may_list else None
+        return bins, find_unusual(v, codes[c], sizes[v], most) if may_list else None
 
     results = threads.run(code, range(len(dense)), n_threads)
     tables, parts = [bins for bins, _ in results], [found for _, found in results if found]

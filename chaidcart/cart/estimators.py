@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 
 #: Above this many cells, threads share each tree instead of taking a fold each, to save memory.
 _LARGE = 1_000_000
-_FEW_ROWS = 10_000
 
 
 class _CART(TreeModel):
@@ -128,7 +127,7 @@ class _CART(TreeModel):
             return threads.run(score, dealt, across)
 
         # A large tree's candidates would outweigh the data, so only those that stay are found.
-        twice = self.prune is not None and data.n_rows > _FEW_ROWS
+        twice = self.prune is not None and grower.spares_candidates
         tree, impurity = grow(detailed=not twice)
         full = risk.sequence(tree, impurity)
         tree = self._pruned(full, risk, score_folds if validates else None)

@@ -36,9 +36,10 @@ _FEW_VALUES, _FEW_CLASSES = 64, 12
 #: Longer rows of codes gain nothing by lying together.
 _WIDEST_ROW = 64
 
-#: On more rows than this, smaller nodes than that keep no competitors: they would be most of the
-#: work and of the model.
-_ALL_CANDIDATES_UP_TO, _CANDIDATES_FROM = 10_000, 20.0
+#: With more units or more variables than this, candidates would be most of the work and of the
+#: model. Only nodes of some size then keep them, or only those near the root.
+_MANY_UNITS, _CANDIDATES_FROM = 10_000, 20.0
+_MANY_VARIABLES, _CANDIDATES_DOWN_TO = 1000, 4
 
 
 class TreeGrower:
@@ -105,9 +106,13 @@ class TreeGrower:
         settings = self.settings._replace(
             seed=int(seed), least_impurity=float(least_impurity), own_rows_only=fold
         )
-        if detailed:
-            usual = _CANDIDATES_FROM if self.data.design.n_units > _ALL_CANDIDATES_UP_TO else 0.0
-            settings = settings._replace(candidates_from=candidates_from or usual)
+        if candidates_from is not None:
+            settings = settings._replace(candidates_from=candidates_from)
+        elif detailed:
+            settings = settings._replace(
+                candidates_from=_CANDIDATES_FROM if self._is_long else 0.0,
+                candidates_down_to=_CANDIDATES_DOWN_TO if self._is_wide else UNLIMITED,
+            )
         sample = self._sample(frequency, weight, n_threads)
         whole_weights = weight is None and len(settings.class_factor) == 1
         if (
@@ -128,6 +133,19 @@ class TreeGrower:
         self._nodes_per_row = len(grown.nodes) / len(sample.side)
         del sample, job
         return self.assembler.tree(grown, detailed, n_threads)
+
+    @property
+    def _is_long(self) -> bool:
+        return self.data.design.n_units > _MANY_UNITS
+
+    @property
+    def _is_wide(self) -> bool:
+        return len(self.coded.column) > _MANY_VARIABLES
+
+    @property
+    def spares_candidates(self) -> bool:
+        """Whether a `detailed` tree lacks some, unless it is told which nodes want them."""
+        return self._is_long or self._is_wide
 
     @cached_property
     def _n_log_n(self) -> Array:

@@ -21,6 +21,9 @@ from chaidcart.tree.tree import Stop
 
 FINISHED, PAUSED, NEEDS_NODES, NEEDS_SPLITS, NEEDS_LEVELS = range(5)
 
+#: The search of a node with fewer rows leaves their codes in the cache.
+_CACHED_ROWS = 16_000
+
 
 @brisk
 def grow(
@@ -78,7 +81,8 @@ def grow(
             record = growth.nodes[np.uint32(_take_best(growth))]
             rows, split = rows_of(coded, sample, record), growth.splits[np.uint32(record.primary)]
             v = signed(np.uint32(split.variable))
-            by_cut = cut_of(coded, split), column_of(rows.codes, coded.column[v])
+            codes = rows.codes if rows.end - rows.start < _CACHED_ROWS else coded.by_variable
+            by_cut = cut_of(coded, split), column_of(codes, coded.column[v])
             if scans is None and coded.slot[v] != NONE:
                 middle = move_rows(sample, record, True, *by_cut)
             else:

@@ -4,7 +4,7 @@ import numpy as np
 
 from chaidcart.cart.codes import Codes, code_at, column_of
 from chaidcart.cart.coding import Coded
-from chaidcart.cart.rows import deviation, tally
+from chaidcart.cart.rows import deviation, has_one_response, tally
 from chaidcart.cart.state import Node, Rows, Workspace
 from chaidcart.data.schema import Array
 from chaidcart.jit import inline, signed
@@ -66,7 +66,10 @@ def count_levels(coded: Coded, v: int, rows: Rows, node: Node, work: Workspace) 
     codes, cases = column_of(rows.codes, coded.column[v]), rows.cases[rows.start : rows.end]
     n_cells = (int(coded.missing_code[v]) + 1) * (len(work.node) - RESPONSE)
     if size == coded.missing_code[v] and n_cells <= min(len(work.cells), len(cases)):
-        _count_in_cells(codes, n_cells, cases, node, work)
+        if has_one_response(work.node):  # as a constant, it gives a loop of its own
+            _count_in_cells(codes, n_cells, 1, cases, node, work)
+        else:
+            _count_in_cells(codes, n_cells, len(work.node) - RESPONSE, cases, node, work)
     else:
         for i in range(len(cases)):
             tally(counts[np.uint64(work.category_of[level_code(codes, cases[i])])], cases[i], node)
@@ -74,10 +77,11 @@ def count_levels(coded: Coded, v: int, rows: Rows, node: Node, work: Workspace) 
 
 
 @inline
-def _count_in_cells(codes: Codes, n_cells: int, cases: Array, node: Node, work: Workspace) -> None:
+def _count_in_cells(
+    codes: Codes, n_cells: int, responses: int, cases: Array, node: Node, work: Workspace
+) -> None:
     """Add each row's units, weight and response to its level and class, as one vector."""
     cells = work.cells
-    responses = len(work.node) - RESPONSE
     # Rows take turns among copies of a small table, or each sum would wait for the one before.
     copies = 4 if 16 * n_cells <= min(len(cells), len(cases)) else 1
     for cell in range(n_cells * copies):

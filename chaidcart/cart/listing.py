@@ -13,6 +13,9 @@ from chaidcart.tree.split import offsets
 #: Listing beats reading every row where at most this share of rows are unusual.
 _UNUSUAL_SHARE = 0.1
 
+#: A column of so few values is read this many times faster than others.
+_FEW_VALUES, _ADVANTAGE_OF_FEW = 5, 7
+
 #: The most cells in a table of counts by distinct value.
 _LARGEST_TABLE = 2_000_000
 
@@ -74,9 +77,9 @@ def rank_sparse(matrix: Any, variables: Array) -> tuple[Found, Array, Array]:
     return Found(variables, codes[len(column) :], *entries), sizes, table[present]
 
 
-def find_unusual(v: int, codes: Array, most: int) -> Found | None:
-    """A coded variable's entries, unless it has more than `most`."""
-    usual = _usual_code(codes, most)
+def find_unusual(v: int, codes: Array, distinct: int, most: int) -> Found | None:
+    """A coded variable's entries, unless it has more than `most`, or is faster to read whole."""
+    usual = _usual_code(codes, most // _ADVANTAGE_OF_FEW if distinct <= _FEW_VALUES else most)
     if usual < 0:
         return None
     rows = np.flatnonzero(codes != usual)

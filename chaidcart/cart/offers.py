@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from chaidcart.cart.codes import code_at, column_of
 from chaidcart.cart.coding import Coded
-from chaidcart.cart.state import NONE, Growth, Workspace
+from chaidcart.cart.state import NONE, Growth, Rows, Workspace
 from chaidcart.jit import inline, signed
 from chaidcart.tree.candidates import NO_BRANCH
 
@@ -28,6 +29,26 @@ def record_levels(growth: Growth, split: np.record, size: int, work: Workspace) 
         growth.levels[end] = 2 * work.level_of[category] + side[category]
         end += np.uint64(side[category] != NO_BRANCH)
     split.high, split.missing = end, side[size]
+
+
+@inline
+def offer_pair(coded: Coded, split: np.record, rows: Rows, growth: Growth) -> bool:
+    """Part a node of two rows, if they differ in the split's variable."""
+    v = np.uint32(split.variable)
+    codes = column_of(rows.codes, coded.column[v])
+    first, second = rows.cases[np.uint64(rows.start)].row, rows.cases[np.uint64(rows.start + 1)].row
+    if code_at(codes, second) < code_at(codes, first):
+        first, second = second, first
+    low, high = code_at(codes, first), code_at(codes, second)
+    absent = high == coded.missing_code[v]
+    split.missing = 1 if absent else NO_BRANCH
+    if coded.nominal[v]:
+        end = growth.used[0].levels
+        growth.levels[end], growth.levels[end + 1] = 2 * low, 2 * high + 1
+        split.low, split.high = end, end + 2 - absent
+    else:
+        set_cut(coded, split, low, NONE if absent else high, first, second)
+    return low != high
 
 
 @inline

@@ -35,7 +35,7 @@ def draw_cuts(
     for lane in range(LANES):
         batch.lanes[CUT, lane] = uniform(scramble(state + np.uint64(lane)))
     size, n_steps = rows.end - rows.start, 1 + lineup.any_missing
-    least, most = gather(rows, 0, size, 1, lineup, node, batch)
+    least, most = gather(rows, 0, size, 1, 0, lineup, node, batch)
     share = load(batch.lanes, CUT)
     cut = least * (1.0 - share) + most * share
     open_step(batch.steps[1], where((least <= cut) & (cut < most), cut, least), node)

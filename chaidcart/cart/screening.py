@@ -42,8 +42,9 @@ from chaidcart.lanes import Lanes, greater, largest, lesser, load, store, swappe
 from chaidcart.tree.candidates import NO_BRANCH
 from chaidcart.tree.gain import Measure
 
-#: Nodes of up to this many rows are gathered whole, and larger ones a chunk at a time.
-STAGED, CHUNK = 2048, 256
+#: Nodes of up to this many rows are gathered whole, and larger ones a chunk at a time, after
+#: a sample has shown the range of their codes.
+STAGED, _CHUNK, _SAMPLE = 2048, 32, 256
 
 #: Comparing every row with every step beats buckets for this many steps, or this many comparisons.
 #: More pay where every lane must be refined.
@@ -66,8 +67,8 @@ def screen(
     """Score a batch's steps, and leave what each lane has ACHIEVED and the most it can HOPE for."""
     size, lanes = rows.end - rows.start, lineup.lanes
     staged = size <= STAGED
-    count = size if staged else CHUNK
-    least, most = gather(rows, 0, count, 1 if staged else size // CHUNK, lineup, node, batch)
+    count = size if staged else _SAMPLE
+    least, most = gather(rows, 0, count, 1 if staged else size // _SAMPLE, 0, lineup, node, batch)
     coarse = 0
     if not staged:
         least, most, coarse = _range_from_sample(least, most, lineup, batch)
@@ -90,8 +91,8 @@ def screen(
     first = 0
     while first < size:
         if not staged:
-            count = min(CHUNK, size - first)
-            gather(rows, first, count, 1, lineup, node, batch)
+            count = min(_CHUNK, size - first)
+            gather(rows, first, count, 1, 2 * _CHUNK, lineup, node, batch)
         cases = rows.cases[np.uint64(rows.start + first) : np.uint64(rows.start + first + count)]
         if bucketed and node.responses == 1:
             add_to_buckets(n_steps, least, scale, first, cases, lanes, True, batch)

@@ -6,7 +6,7 @@ from chaidcart.cart.batch import ABSENT, ACHIEVED, HOPE, UPPER_HALF, Lineup
 from chaidcart.cart.coding import Coded
 from chaidcart.cart.cuts import centre_rows, offer_scanned
 from chaidcart.cart.levels import count_levels
-from chaidcart.cart.offers import keep_split, record_levels
+from chaidcart.cart.offers import keep_split, offer_pair, record_levels
 from chaidcart.cart.random_cuts import draw_cuts, draw_subset, offer_drawn
 from chaidcart.cart.screening import Screened, offer_refined, offer_step, screen
 from chaidcart.cart.state import NONE, Growth, Node, Rows, Settings, Workspace
@@ -18,7 +18,7 @@ from chaidcart.jit import inline
 from chaidcart.lanes import LANES, largest, load, spread, where
 from chaidcart.machine import lowest_bit
 from chaidcart.tree.candidates import best_subset, clear
-from chaidcart.tree.gain import TIE, beats
+from chaidcart.tree.gain import LIGHTEST, TIE, Measure, beats
 from chaidcart.tree.limits import NOT_FORCED
 
 #: A gain below this share of the node's impurity is rounding error.
@@ -55,6 +55,14 @@ def search_node(
     state = scramble(scramble(settings.seed + rows.start) ^ np.uint64(rows.end))
     primary, record.first_offer, first_level = NONE, used.splits, used.levels
     floor = best = NEGLIGIBLE * record.impurity
+    if (
+        screens is not None
+        and not keep
+        and forced < 0
+        and _is_plain_pair(rows, node, measure, work)
+    ):
+        _split_pair(coded, rows, settings, work, growth, record, state)
+        return
     listed = NONE
     if at_random is None and len(work.entries):
         listed = list_entries(coded, rows, work)
@@ -121,6 +129,42 @@ def search_node(
                     primary, best = used.splits - 1, split.score
                     settled = first >= wanted or not (keep or beats(record.impurity, best))
     record.primary, record.last_offer = primary, used.splits
+    if settings.shuffle:
+        _put_back(variables, tried)
+
+
+@inline
+def _is_plain_pair(rows: Rows, node: Node, measure: Measure, work: Workspace) -> bool:
+    """Whether the node is two rows that any difference in their columns may part."""
+    if rows.end - rows.start != 2 or len(work.entries):
+        return False
+    first, second = rows.cases[np.uint64(rows.start)], rows.cases[np.uint64(rows.start + 1)]
+    heavy = min(first.weight, second.weight) > LIGHTEST * node.weight
+    return heavy and min(first.units, second.units) >= measure.min_rows
+
+
+@inline
+def _split_pair(
+    coded: Coded,
+    rows: Rows,
+    settings: Settings,
+    work: Workspace,
+    growth: Growth,
+    record: np.record,
+    state: np.uint64,
+) -> None:
+    """Every split of two rows is perfect, so the first wins. A third of a full tree's are such."""
+    used, variables, tried = growth.used[0], work.variables, 0
+    split, record.primary = growth.splits[np.uint64(used.splits)], NONE
+    while tried < len(variables) and record.primary == NONE:
+        if settings.shuffle:
+            _draw_variables(variables, tried, tried + 1, state)
+        split.variable, split.reversed, split.score = variables[tried], False, record.impurity
+        tried += 1
+        if offer_pair(coded, split, rows, growth):
+            record.primary = used.splits
+            keep_split(coded, growth, split)
+    record.last_offer = used.splits
     if settings.shuffle:
         _put_back(variables, tried)
 

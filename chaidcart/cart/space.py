@@ -105,7 +105,7 @@ def enlarged(growth: Growth, names: tuple[str, ...]) -> Growth:
     used, root = growth.used[0], growth.nodes[0]
     current = growth.ready[0] if used["ready"] else growth.pending[used["pending"] - 1]
     finished = (growth.nodes[current]["start"] - root["start"] + 1) / (root["end"] - root["start"])
-    factor, larger = min(max(1.1 / finished, 1.3), 4), {}
+    factor, larger = min(max(1.2 / finished, 1.3), 8), {}
     for name in names:
         old = getattr(growth, name)
         larger[name] = new = np.empty((int(factor * len(old)), *old.shape[1:]), old.dtype)

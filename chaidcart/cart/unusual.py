@@ -43,13 +43,15 @@ def list_entries(coded: Coded, rows: Rows, work: Workspace) -> int:
 
 
 @inline
-def _check_entries(coded: Coded, v: int, rows: Rows, keys: Array) -> int:
+def _check_entries(coded: Coded, variable: int, rows: Rows, keys: Array) -> int:
     """Find a variable's entries that are in the node. They come in the order of their codes."""
     own, found = coded.unusual.by_variable, np.uint64(0)
-    for e in range(own.start[v], own.start[v + 1]):
-        position = rows.position[own.other[e]]
-        keys[found] = sort_key(own.code[e], position)
-        found += np.uint64(np.uint64(position - rows.start) < np.uint64(rows.end - rows.start))
+    v, size = np.uint32(variable), np.uint64(rows.end - rows.start)
+    for e in range(own.start[v], own.start[v + np.uint32(1)]):
+        keys[found] = e
+        found += np.uint64(np.uint64(rows.position[own.other[e]] - rows.start) < size)
+    for j in range(found):
+        keys[j] = sort_key(own.code[keys[j]], rows.position[own.other[keys[j]]])
     return signed(found)
 
 

@@ -44,7 +44,8 @@ def training_data(
     table = as_table(X)
     if table.n_rows == 0:
         raise ValueError("X has 0 sample(s): there are no rows to fit.")
-    table.refuse_doubled(table.names)
+    if table.named:
+        table.refuse_doubled(table.names)
     design, kept = read_design(table.n_rows, sample_weight, frequency, strata, cluster)
     values, name = target_values(y, table.n_rows, kept)
     label = file_attribute(getattr(y, "attrs", None) or table.attrs, "labels", name)
@@ -143,7 +144,7 @@ def encode(schema: Schema, X: Any, model: str = "the model", warn: bool = True) 
         return codes
 
     coded: list[Array] | MatrixColumns
-    stays_sparse = sparse.issparse(table.matrix) and not any(c.unit for c in schema.columns)
+    stays_sparse = sparse.issparse(table.matrix) and not schema.has_times
     if stays_sparse or (table.matrix is not None and schema.all_numeric):
         matrix = table.matrix if positions is None else table.matrix[:, positions]
         if _inf(matrix if isinstance(matrix, np.ndarray) else matrix.data):

@@ -113,8 +113,13 @@ class Schema:
         return [j for j, column in enumerate(self.columns) if column.kind != "numeric"]
 
     @cached_property
+    def has_times(self) -> bool:
+        """Whether any column holds dates or durations."""
+        return any(column.unit for column in self.columns)
+
+    @property
     def all_numeric(self) -> bool:
-        return all(column.kind == "numeric" and not column.unit for column in self.columns)
+        return not (self.levelled or self.has_times)
 
     def position(self, name: str | int) -> int:
         return position_of(name, self.names)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -115,6 +116,12 @@ def _is_one_array(frame: pd.DataFrame) -> bool:
     return np.may_share_memory(first.to_numpy(), first.to_numpy())
 
 
+@lru_cache(1)
+def _numbered_names(count: int) -> list[str]:
+    """Kept, since naming a wide matrix's columns takes longer than predicting from them."""
+    return [f"x{j}" for j in range(count)]
+
+
 def _matrix_table(X: Any) -> Table:
     matrix: Any = X if sparse.issparse(X) else as_array(X)
     if matrix.ndim != 2:
@@ -127,7 +134,7 @@ def _matrix_table(X: Any) -> Table:
     if sparse.issparse(matrix):
         matrix = sparse.csc_array(matrix, dtype=np.float64, copy=matrix.format == "csc")
         matrix.sum_duplicates()
-    table = Table(matrix.shape[0], [f"x{j}" for j in range(matrix.shape[1])], named=False)
+    table = Table(matrix.shape[0], _numbered_names(matrix.shape[1]), named=False)
     if matrix.dtype.kind in "fiu":
         table.matrix = matrix
     else:
