@@ -41,7 +41,7 @@ def compare(case, x, y, weight=None, must=3):
                 make_column_transformer((encoder, text), remainder="passthrough"), peer
             )
         ours.set_params(n_jobs=1).fit(x[:200], y[:200])
-        times = [seconds(lambda m=m: m.fit(*train, **weights), budget=0.6) for m in (peer, ours)]
+        times = [seconds(lambda m=m: m.fit(*train, **weights)) for m in (peer, ours)]
         note = f"score {ours.score(*test):.3f} against {peer.score(*test):.3f}"
         report(f"{case}: {name}", "scikit-learn", *times, must, note)
 

@@ -279,3 +279,23 @@ def test_threads_that_share_a_nodes_variables_change_no_bit(parameters, tmp_path
         model.fit(X.iloc[:, ::-1], y).set_params(n_jobs=1).save(tmp_path / "tree.json")
         texts.add((tmp_path / "tree.json").read_text())
     assert len(texts) == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_heuristic_groups_counted_rows_as_it_does_repeated_ones(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"level": pd.Categorical(rng.integers(80, size=150))})
+    y, units = rng.integers(9, size=150), rng.integers(1, 9, 150)
+    rows = np.arange(150).repeat(units)
+    counted = cart("gini").fit(X, y, frequency=units).tree_
+    assert_same_splits(counted, cart("gini").fit(X.iloc[rows], y[rows]).tree_)
+
+
+def test_a_wide_tree_keeps_candidates_near_its_root_or_where_it_is_pruned():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 1001)), rng.normal(size=200)
+    for prune, deepest in (None, 4), (1e-4, np.inf):
+        tree = cart("squared_error", prune=prune, cv=None).fit(X, y).tree_
+        offers, depth = np.diff(tree.candidates.first)[tree.inner], tree.depth[tree.inner]
+        assert depth.max() > 4
+        np.testing.assert_array_equal(offers, np.where(depth <= deepest, 1001, 1))

@@ -14,7 +14,7 @@ from chaidcart.data.table import as_table
 ROWS = 30_000
 LABELS = {
     "prefixes": ["", "\0", "\0\0", None, "é", *("a" * size for size in range(1, 40))],
-    "one byte apart": ["a" * k + "b" + "a" * (29 - k) for k in range(30)],
+    "one byte apart": ["a" * k + "b" + "a" * (49 - k) for k in range(50)],
     "the most": [str(k) for k in range(127)],
     "too many": [str(k) for k in range(128)],
     "no bytes": ["", None],

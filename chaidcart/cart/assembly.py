@@ -1,9 +1,11 @@
 """Turning what the kernels grew into a Tree."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from chaidcart import threads
 from chaidcart.cart.coding import Coded, Values
 from chaidcart.cart.measure import Criterion
 from chaidcart.cart.state import NONE, Grown
@@ -17,6 +19,9 @@ from chaidcart.tree.tree import Tree
 
 #: Nodes grew depth first, so reading them breadth first jumps about. It fetches this far ahead.
 _AHEAD = 32
+
+#: Values are looked up in blocks that stay in the cache, yet repay a call for each variable.
+_CACHED_CUTS, _CUTS_PER_VARIABLE = 30_000, 1000
 
 
 @inline
@@ -108,7 +113,9 @@ def _copy_splits(
         split = grown.splits[np.uint32(listed[s])]
         v = np.uint32(split.variable)
         routes[0, s], routes[1, s] = v, split.missing
-        figures[0, s], figures[1, s] = split.score, split.adjusted
+        figures[0, s] = split.score
+        if len(figures) > 1:
+            figures[1, s] = split.adjusted
         if nominal[v]:
             for level in grown.levels[split.low : split.high]:
                 entry = _put(table, entry, level >> 1, level & 1, level >> 1, level >> 1)
@@ -127,6 +134,14 @@ def _copy_splits(
             entry = _put(table, entry, np.inf, (cut < np.inf) ^ split.reversed, np.inf, np.inf)
         start[s + 1] = entry
     return cuts
+
+
+@brisk
+def _place_cuts(entries: Array, below: Array, above: Array, keys: Array, gaps: Array) -> None:
+    for i in range(len(entries)):
+        keys[entries[i]] = _midpoint(below[i], above[i])
+        if len(gaps):
+            gaps[entries[i], 0], gaps[entries[i], 1] = below[i], above[i]
 
 
 class Assembler(NamedTuple):
@@ -160,15 +175,15 @@ class Assembler(NamedTuple):
         if not self.surrogates:
             fallback[inner] = weight[2::2] > weight[1::2] * (1 + TIE)
 
-        splits, (score, adjusted) = self._table(grown, lists, False, detailed, n_threads)
+        splits, measures = self._table(grown, lists, False, detailed, n_threads)
         primaries, improvement = splits.first[inner], np.zeros(size)
-        improvement[inner] = score[primaries]
+        improvement[inner] = measures[0, primaries]
         if self.surrogates:
-            score[primaries] = adjusted[primaries] = np.nan
-            splits.figures.update(agree=score, adj=adjusted)
+            measures[:, primaries] = np.nan
+            splits.figures.update(agree=measures[0], adj=measures[1])
         candidates = None
         if detailed:
-            candidates, (score, _) = self._table(grown, lists, True, detailed, n_threads)
+            candidates, (score,) = self._table(grown, lists, True, detailed, n_threads)
             candidates.figures.update(improvement=score)
         tree = Tree(
             *(self.data.schema, n_children, splits, fallback, stopped.astype(np.uint8)),
@@ -186,7 +201,10 @@ class Assembler(NamedTuple):
             np.empty(len(grown.splits) + 1, np.int32),
         )
         size = _list_splits(lists, offers, first, listed)
-        routes, figures = np.empty((2, size), np.int32), np.empty((2, size))
+        routes, figures = (
+            np.empty((2, size), np.int32),
+            np.empty((1 + (self.surrogates and not offers), size)),
+        )
         start, neighbours = np.empty(size + 1, np.int64), np.empty((4, size), np.int32)
         room = 2 * size + len(grown.levels)
         keys, branches = np.empty(room), np.empty(room, np.int32)
@@ -198,12 +216,13 @@ class Assembler(NamedTuple):
         for array in (keys, branches, gaps)[: 2 + with_gaps]:
             array.resize((start[-1], *array.shape[1:]), refcheck=False)  # in place, with no copy
         usable = self.data.schema.usable.astype(np.int32)
-        if cuts:
-            entries, variables, rows = *neighbours[:2, :cuts], neighbours[2:, :cuts]
-            below, above = self.data.cells(rows, usable[variables], n_threads)
-            keys[entries] = midpoints(below, above)
-            if with_gaps:
-                gaps[entries, 0], gaps[entries, 1] = below, above
+
+        def place(block: slice) -> None:
+            entries, variables, rows = *neighbours[:2, block], neighbours[2:, block]
+            _place_cuts(entries, *self.data.cells(rows, usable[variables]), keys, gaps)
+
+        n_blocks = math.ceil(cuts / max(_CACHED_CUTS, _CUTS_PER_VARIABLE * len(usable)))
+        threads.run(place, threads.even_slices(cuts, n_blocks), n_threads if n_blocks > 1 else 1)
         if len(usable) < len(self.data.schema.columns):
             routes[0] = usable[routes[0]]
         table = SplitTable(

@@ -62,15 +62,18 @@ class Batch(NamedTuple):
 
 def new_batch(staged: int, n_steps: int, responses: int, bucketed: int) -> Batch:
     """Space for `staged` rows at hand, and for the buckets of nodes of up to `bucketed` rows."""
+    quads = (responses + 1) // 2
+    steps = aligned_empty((n_steps + 2, SUMS + 2 * quads, LANES))
+    steps[0] = 0
     return Batch(
         offsets=np.zeros(LANES, np.int64),
         values=aligned_empty((staged, LANES)),
         response=np.empty(staged),
         target=np.empty(staged, np.uint32),
         lanes=aligned_zeros((SIDE + 1, LANES)),
-        steps=aligned_zeros((n_steps + 2, SUMS + responses, LANES)),
-        spare=aligned_zeros((TRIAL + 1, SUMS + responses, LANES)),
-        cells=aligned_zeros((LANES * (n_steps + 2), QUAD)),
+        steps=steps,
+        spare=aligned_zeros((TRIAL + 1, SUMS + 2 * quads, LANES)),
+        cells=aligned_zeros((LANES * ((n_steps + 1) * quads + 1), QUAD)),
         bucket=aligned_empty((1, LANES), np.int32),
         buckets=np.empty((LANES, bucketed), np.uint16),
         promising=np.empty(n_steps + 1, np.uint8),

@@ -13,11 +13,10 @@ from chaidcart.cart.search import keeps_offers
 from chaidcart.cart.space import enlarged, new_growth, new_workspace
 from chaidcart.cart.state import NONE, Grown, Growth, Method, Sample, Settings, Workspace
 from chaidcart.data.schema import Array
-from chaidcart.jit import lean
+from chaidcart.jit import brisk
 from chaidcart.lanes import LANES
 from chaidcart.tree.gain import beats
 from chaidcart.tree.limits import NOT_FORCED, UNLIMITED
-from chaidcart.tree.split import offsets
 
 #: Cells that a kernel works through before Python may look for Ctrl-C.
 _CELLS_PER_CALL = 40_000_000
@@ -28,11 +27,13 @@ _CELLS_TO_SHARE = 1_000_000
 #: Below this depth a branch is not divided further, however lopsided the tree.
 _DEEPEST_DIVIDED = 24
 
-_FULL = {
-    kernel.NEEDS_NODES: ("nodes", "totals", "pending", "ready"),
-    kernel.NEEDS_SPLITS: ("splits",),
-    kernel.NEEDS_LEVELS: ("levels",),
-}
+#: A node with under this share of one thread's rows is finished by one thread.
+_SMALLEST_SHARE = 1 / 16
+
+_PARTS = "nodes", "splits", "levels"
+_FULL = dict(
+    zip((kernel.NEEDS_NODES, kernel.NEEDS_SPLITS, kernel.NEEDS_LEVELS), _PARTS, strict=True)
+)
 
 #: A node's first position, the one after its last, and its depth.
 Place = tuple[int, int, int]
@@ -50,10 +51,12 @@ class Job(NamedTuple):
     nodes_per_row: float
 
     def grow(self, n_threads: int) -> Grown:
-        limits = self.settings.limits
+        limits, root = self.settings.limits, (0, len(self.sample.side), 0)
+        if n_threads > 1 and limits.max_depth == 1:
+            return _in_use(self._split_once(root, n_threads, budget=UNLIMITED))
         if n_threads > 1 and limits.max_leaves == UNLIMITED:
-            return self._grow_in_branches(n_threads)
-        return _in_use(self._grow_whole((0, len(self.sample.side), 0)))
+            return _in_use(self._grow_in_branches(n_threads))
+        return _in_use(self._grow_whole(root))
 
     def _workspace(self, place: Place) -> Workspace:
         return new_workspace(self.coded, self.settings, self.method, place[1] - place[0])
@@ -68,7 +71,8 @@ class Job(NamedTuple):
             status = kernel.grow(*given, growth, budget, *(way or None for way in ways))
             if status not in _FULL:
                 return growth, status == kernel.FINISHED
-            growth = enlarged(growth, _FULL[status])
+            part = _FULL[status]
+            growth = enlarged(growth, part, len(getattr(growth, part)), _finished(growth))
 
     def _grow_whole(self, place: Place) -> Growth:
         """Grow all that lies below a node."""
@@ -91,7 +95,7 @@ class Job(NamedTuple):
         own = work._replace(variables=work.variables[variables])
         return self._advance(new_growth(self.coded, self.settings, place, 0), own, 1)[0], work
 
-    def _split_once(self, place: Place, n_threads: int) -> Growth:
+    def _split_once(self, place: Place, n_threads: int, budget: int = 1) -> Growth:
         """Make a node's own split. Threads take whole batches, so that no sum changes a bit."""
         n_variables, settings = len(self.coded.column), self.settings
         forced = place[2] == 0 and settings.limits.first_split != NOT_FORCED
@@ -104,7 +108,7 @@ class Job(NamedTuple):
         (growth, work), *others = threads.run(lambda v: self._search(place, v), shares, len(shares))
         for other, _ in others:
             growth = self._with_offers(growth, other)
-        return self._advance(growth, work, 1)[0]
+        return self._advance(growth, work, budget)[0]
 
     def _with_offers(self, growth: Growth, other: Growth) -> Growth:
         """Add a later share of the same node's offers, as one search would have met them."""
@@ -115,88 +119,77 @@ class Job(NamedTuple):
         best, rival = (g.splits["score"][g.nodes["primary"][0]] for g in (growth, other))
         if not keeps_offers(self.settings, growth.totals[0, 0], growth.nodes["depth"][0]):
             return other if beats(rival, best) else growth
-        used, theirs = growth.used[0], _in_use(other)
-        _append(
-            theirs,
-            self.coded.nominal,
-            0,
-            used["splits"],
-            used["levels"],
-            _in_room(growth)._replace(nodes=other.nodes, totals=other.totals),
-        )
+        growth = _with_branch(growth, other, self.coded.nominal, 1.0)
+        (root, copy), growth.used["nodes"] = growth.nodes[:2], 1
+        root["last_offer"] = copy["last_offer"]
         if beats(rival, best):
-            growth.nodes["primary"][0] = other.nodes["primary"][0]
-        growth.nodes["last_offer"][0] = used["splits"] = used["splits"] + len(theirs.splits)
-        used["levels"] += len(theirs.levels)
+            root["primary"] = copy["primary"]
         return growth
 
-    def _grow_in_branches(self, n_threads: int) -> Grown:
+    def _grow_in_branches(self, n_threads: int) -> Growth:
         """Split large nodes one at a time, and hand each small one to a thread to finish."""
-        whole = len(self.sample.side)
-        branches: dict[int, Grown] = {}
-        stumps: list[tuple[int, int]] = []
+        size, deepest = len(self.sample.side), min(_DEEPEST_DIVIDED, self.settings.limits.max_depth)
+        whole, finished = new_growth(self.coded, self.settings, (0, size, 0), 0), 0
         with threads.Pool(n_threads) as pool:
 
             def begin(place: Place) -> Any:
-                share = (place[1] - place[0]) * n_threads / whole
-                if share > 1 / 8 and place[2] < min(
-                    _DEEPEST_DIVIDED, self.settings.limits.max_depth
-                ):
+                share = (place[1] - place[0]) * n_threads / size
+                if share > _SMALLEST_SHARE and place[2] < deepest:
                     return pool.submit(self._split_once, place, max(1, round(share)))
                 return pool.submit(self._grow_whole, place)
 
-            running = {begin((0, whole, 0)): 0}
+            running = {begin((0, size, 0)): 0}
             while running:
                 for future in wait(running, 0.1, FIRST_COMPLETED).done:
-                    number, growth = running.pop(future), future.result()
-                    branches[number] = _in_use(growth)
-                    for node in growth.pending[: growth.used[0]["pending"]].tolist():
-                        stumps.append((number, node))
-                        running[begin(growth.nodes[node].item()[:3])] = len(stumps)
-            return _join(
-                [branches[b] for b in range(len(branches))], stumps, self.coded.nominal, pool
-            )
+                    stump, branch, first = (
+                        running.pop(future),
+                        future.result(),
+                        whole.used["nodes"][0],
+                    )
+                    pending = branch.pending[: branch.used["pending"][0]].tolist()
+                    for node in pending:
+                        running[begin(branch.nodes[node].item()[:3])] = first + node
+                    finished += 0 if pending else branch.nodes["end"][0] - branch.nodes["start"][0]
+                    whole = _with_branch(whole, branch, self.coded.nominal, (finished + 1) / size)
+                    whole.nodes[stump], whole.totals[stump] = (
+                        whole.nodes[first],
+                        whole.totals[first],
+                    )
+        return whole
 
 
-def _in_room(growth: Growth) -> Grown:
-    return Grown(growth.nodes, growth.totals, growth.splits, growth.levels)
-
-
-def _in_use(growth: Growth) -> Grown:
-    n_nodes, n_splits, n_levels = growth.used[0].item()[:3]
-    lengths = n_nodes, n_nodes, n_splits, n_levels
-    return Grown(*(array[:n] for array, n in zip(_in_room(growth), lengths, strict=True)))
-
-
-def _join(
-    branches: list[Grown], stumps: list[tuple[int, int]], nominal: Array, pool: threads.Pool
-) -> Grown:
-    """Join branches that threads grew. Branch b + 1 replaces node `stumps[b]` = (branch, node)."""
-    starts = [offsets([len(part) for part in parts]) for parts in zip(*branches, strict=True)]
-    whole = Grown(
-        *(
-            np.empty((start[-1], *like.shape[1:]), like.dtype)
-            for start, like in zip(starts, branches[0], strict=True)
-        )
-    )
-    nodes, _, splits, levels = starts
-    pool.map(
-        lambda b: _append(branches[b], nominal, nodes[b], splits[b], levels[b], whole),
-        range(len(branches)),
-    )
-    replaced = [nodes[branch] + node for branch, node in stumps]
-    whole.nodes[replaced], whole.totals[replaced] = (
-        whole.nodes[nodes[1:-1]],
-        whole.totals[nodes[1:-1]],
-    )
+def _with_branch(whole: Growth, branch: Growth, nominal: Array, finished: float) -> Growth:
+    """Add all that a branch has in use to the end of a tree, of which a share is `finished`."""
+    for part in _PARTS:
+        needed = whole.used[part][0] + branch.used[part][0]
+        if needed > len(getattr(whole, part)):
+            whole = enlarged(whole, part, needed, finished)
+    _append(_in_use(branch), nominal, whole)
     return whole
 
 
-@lean
-def _append(
-    branch: Grown, nominal: Array, first_node: int, first_split: int, first_level: int, whole: Grown
-) -> None:
-    """Copy a branch to these places, and renumber what it points to."""
+def _in_use(growth: Growth) -> Grown:
+    nodes, splits, levels = (growth.used[part][0] for part in _PARTS)
+    return Grown(
+        growth.nodes[:nodes], growth.totals[:nodes], growth.splits[:splits], growth.levels[:levels]
+    )
+
+
+def _finished(growth: Growth) -> float:
+    """The share of rows that lie before the node at hand."""
+    used, root = growth.used[0], growth.nodes[0]
+    current = growth.ready[0] if used["ready"] else growth.pending[used["pending"] - 1]
+    return (growth.nodes[current]["start"] - root["start"] + 1) / (root["end"] - root["start"])
+
+
+@brisk
+def _append(branch: Grown, nominal: Array, whole: Growth) -> None:
+    """Copy a branch, and renumber what it points to."""
+    used = whole.used[0]
+    first_node, first_split, first_level = used.nodes, used.splits, used.levels
+    used.nodes += len(branch.nodes)
+    used.splits += len(branch.splits)
+    used.levels += len(branch.levels)
     for i in range(len(branch.nodes)):
         whole.nodes[first_node + i] = branch.nodes[i]
         node = whole.nodes[first_node + i]

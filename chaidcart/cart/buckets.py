@@ -19,7 +19,6 @@ from chaidcart.cart.batch import (
     UPPER_HALF,
     Batch,
     Lineup,
-    open_step,
 )
 from chaidcart.cart.codes import Codes, code_at
 from chaidcart.cart.rows import deviation
@@ -37,6 +36,7 @@ from chaidcart.lanes import (
     largest,
     lesser,
     load,
+    load_quad,
     quad,
     spread,
     store,
@@ -47,30 +47,37 @@ from chaidcart.tree.gain import TIE, Measure, beats
 
 _MOST_BUCKETS = 8192
 
+_HALVES = np.array([[1.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 1.0]])
+
 
 @inline
-def bucket_count(n_rows: int) -> int:
-    """Enough that a bucket's bound is tight beside the gains of noise, which grow as √n."""
-    return min(int(5 * np.sqrt(n_rows)), n_rows, _MOST_BUCKETS)
+def bucket_count(n_rows: int, every_lane: bool) -> int:
+    """Enough that a bucket's bound is tight beside the gains of noise, which grow as √n.
+
+    More pay where `every_lane` is refined, and not just those that might win.
+    """
+    return min(int((5 if every_lane else 3) * np.sqrt(n_rows)), n_rows, _MOST_BUCKETS)
+
+
+@inline
+def _quads_per_bucket(responses: int) -> int:
+    """One response has its units, weight, sum and Σ|deviation|. Classes have two to a quad."""
+    return (responses + 1) >> 1
+
+
+@inline
+def _quads_per_lane(count: int, node: Node) -> int:
+    """With a bucket more for missing values, and made even."""
+    return ((count + 1) * _quads_per_bucket(node.responses) + 1) & ~1
 
 
 @inline
 def open_buckets(count: int, lanes: int, node: Node, batch: Batch) -> None:
-    """Empty `count` buckets, and one more for missing values."""
-    if node.responses > 1:
-        for b in range(count + 1):
-            open_step(batch.steps[b + 1], spread(0.0), node)
-        return
-    pairs = _cells_per_lane(count) // 2
+    pairs = _quads_per_lane(count, node) // 2
     while lanes:
         first, lanes = lowest_bit(lanes) * pairs, lanes & lanes - 1
         for pair in range(first, first + pairs):
             store(batch.cells, pair, 0.0)
-
-
-@inline
-def _cells_per_lane(count: int) -> int:
-    return (count | 1) + 1
 
 
 @inline
@@ -81,74 +88,72 @@ def add_to_buckets(
     first: int,
     cases: Array,
     lanes: int,
-    one_response: bool,
+    node: Node,
     batch: Batch,
 ) -> None:
     """Add the `cases` at hand, the node's from `first` on. The end buckets take any outliers."""
+    per_lane = _quads_per_lane(count, node)
     for i in range(len(cases)):
         place = (load(batch.values, i) - least) * scale
         inside = lesser(greater(place, 0.0), count - 1.0)
         store(batch.bucket, 0, where(place > -np.inf, inside, count))
-        units, weight, response = cases[i].units, cases[i].weight, batch.response[i]
-        terms, target = (
-            quad(units, weight, response, abs(response)),
-            (batch.target[i], units, weight),
-        )
-        row, waiting = (terms, target, np.uint64(first + i), count, one_response, batch), lanes
-        # Written out, whole halves cost half as much as in the loop.
-        if lanes & 15 == 15:
-            waiting &= UPPER_HALF
-            _add_to_four(0, *row)
-        if waiting == UPPER_HALF:
-            waiting = 0
-            _add_to_four(4, *row)
-        while waiting:
-            _add_to_bucket(lowest_bit(waiting), *row)
-            waiting &= waiting - 1
+        units, weight, at = cases[i].units, cases[i].weight, np.uint64(first + i)
+        if node.responses == 1:
+            terms = quad(units, weight, batch.response[i], abs(batch.response[i]))
+            _add_to_lanes(lanes, (terms, at, per_lane, 1, 0), batch)
+        else:
+            k = signed(batch.target[i]) - SUMS
+            terms = quad(units, weight, units, weight) * load_quad(_HALVES, k & 1)
+            _add_to_lanes(
+                lanes, (terms, at, per_lane, _quads_per_bucket(node.responses), k >> 1), batch
+            )
 
 
 @inline
-def _add_to_four(
-    lane: int, terms: Lanes, target: tuple, at: int, count: int, one_response: bool, batch: Batch
-) -> None:
-    row = terms, target, at, count, one_response, batch
-    _add_to_bucket(lane, *row)
-    _add_to_bucket(lane + 1, *row)
-    _add_to_bucket(lane + 2, *row)
-    _add_to_bucket(lane + 3, *row)
+def _add_to_lanes(lanes: int, row: tuple, batch: Batch) -> None:
+    """Whole halves are written out, which halves their cost."""
+    if lanes & 15 == 15:
+        lanes &= UPPER_HALF
+        _add_to_bucket(0, row, batch)
+        _add_to_bucket(1, row, batch)
+        _add_to_bucket(2, row, batch)
+        _add_to_bucket(3, row, batch)
+    if lanes == UPPER_HALF:
+        lanes = 0
+        _add_to_bucket(4, row, batch)
+        _add_to_bucket(5, row, batch)
+        _add_to_bucket(6, row, batch)
+        _add_to_bucket(7, row, batch)
+    while lanes:
+        _add_to_bucket(lowest_bit(lanes), row, batch)
+        lanes &= lanes - 1
 
 
 @inline
-def _add_to_bucket(
-    lane: int, terms: Lanes, target: tuple, at: int, count: int, one_response: bool, batch: Batch
-) -> None:
-    own = np.uint64(lane)
-    batch.buckets[own, at] = bucket = np.uint32(batch.bucket[0, own])
-    if one_response:
-        add_to(batch.cells, lane * _cells_per_lane(count) + bucket, terms)
-    else:
-        step = batch.steps[signed(bucket) + 1]
-        step[UNITS, own] += target[1]
-        step[target[0], own] += target[2]
+def _add_to_bucket(lane: int, row: tuple, batch: Batch) -> None:
+    terms, at, per_lane, per_bucket, part = row
+    batch.buckets[np.uint64(lane), at] = bucket = np.uint32(batch.bucket[0, np.uint64(lane)])
+    add_to(batch.cells, lane * per_lane + bucket * per_bucket + part, terms)
 
 
 @inline
 def buckets_to_steps(count: int, least: Lanes, node: Node, batch: Batch) -> None:
-    """Cumulate the buckets. For one response, CEILING is left with its bucket's Σ|response|."""
+    """Cumulate the buckets. For one response, CEILING is left with its bucket's Σ|deviation|."""
+    per_lane, per_bucket = _quads_per_lane(count, node), _quads_per_bucket(node.responses)
     units = weight = response = spread(0.0)
     for b in range(count):
-        step = batch.steps[b + 1]
+        before, step = batch.steps[b], batch.steps[b + 1]
         if node.responses == 1:
-            own = across_quads(batch.cells, b, _cells_per_lane(count))
+            own = across_quads(batch.cells, b, per_lane)
             units, weight, response = units + own[0], weight + own[1], response + own[2]
             store(step, SUMS, response)
             store(step, CEILING, own[3])
         else:
-            units, weight = units + load(step, UNITS), spread(0.0)
-            for k in range(SUMS, SUMS + node.responses):
-                total = load(step, k) + load(batch.steps[b], k)
-                store(step, k, total)
-                weight += total
+            for part in range(per_bucket):
+                own, k = across_quads(batch.cells, b * per_bucket + part, per_lane), SUMS + 2 * part
+                units, weight = units + (own[0] + own[2]), weight + (own[1] + own[3])
+                store(step, k, load(before, k) + own[1])
+                store(step, k + 1, load(before, k + 1) + own[3])
         store(step, LIMIT, least + b)
         store(step, UNITS, units)
         store(step, MASS, weight)

@@ -1,6 +1,8 @@
 """CARTClassifier and CARTRegressor."""
 
+import threading
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from functools import partial
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -112,13 +114,19 @@ class _CART(TreeModel):
         def score_folds(scorer: Scorer, least: float) -> list[Scored]:
             cells = data.n_rows * len(data.schema.columns)
             within = n_threads if cells > _LARGE else 1
-            across = 1 if cells > _LARGE else threads.thread_count(self.n_jobs, 10 * cells)
+            across = (
+                min(within, 2) if cells > _LARGE else threads.thread_count(self.n_jobs, 10 * cells)
+            )
+            # Then one fold is scored while the next one grows.
+            turn = threading.Lock() if cells > _LARGE else nullcontext()
 
             def score(fold: tuple[Array, Array]) -> Scored:
                 units, held = fold
                 share = np.sum(units if design.weight is None else units * design.weight)
                 options: Any = {"least_impurity": least * share, "n_threads": within, "fold": True}
-                sequence = risk.sequence(*grower.grow(units, design.weight, seed, **options))
+                with turn:
+                    grown = grower.grow(units, design.weight, seed, **options)
+                sequence = risk.sequence(*grown)
                 return scorer.score(sequence, held_out(data, held, sequence.tree))
 
             identity = row_identities(data, grower.coded) if design.cluster is None else None

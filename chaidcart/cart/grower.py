@@ -31,7 +31,7 @@ from chaidcart.tree.tree import Tree
 #: Keeping a variable sorted costs about this share of sorting it anew in each node.
 _COST_OF_KEEPING_SORTED = 0.1
 
-_FEW_VALUES, _FEW_CLASSES = 64, 12
+_FEW_VALUES, _FEW_CLASSES, _SHALLOW = 64, 12, 3
 
 #: Longer rows of codes gain nothing by lying together.
 _WIDEST_ROW = 64
@@ -68,7 +68,8 @@ class TreeGrower:
             if random_cuts
             else _exact_method(coded, criterion, limits, tried, surrogates)
         )
-        if method is Method.SCREENING or (random_cuts and len(usable) <= _WIDEST_ROW):
+        reads_rows = method is Method.SCREENING or (random_cuts and len(usable) <= _WIDEST_ROW)
+        if reads_rows and limits.max_depth > _SHALLOW:
             coded = with_rows(coded, n_threads)
         self.coded, self.assembler = coded, Assembler(data, coded, values, criterion, surrogates)
         factor = criterion.impurity_factor
@@ -86,7 +87,6 @@ class TreeGrower:
             own_rows_only=False,
             n_log_n=np.empty(0),
         )
-        self._stump_orders = np.empty(0, int), np.empty((0, 0), np.uint32)
         #: How large the last tree was. Room for as large a one spares copying as it grows.
         self._nodes_per_row = 0.0
 
@@ -169,7 +169,7 @@ class TreeGrower:
         threads.run(lambda part: fill_cases(cases[0, part], row[part], *known), parts, n_threads)
         orders, moved = np.empty((0, 0), np.uint32), 0
         if self.method is Method.PRESORTED:
-            orders, moved = self._orders(row, cases[0], n_threads), size
+            orders, moved = self._orders(cases[0], n_threads), size
         position = np.empty(0, np.int32)
         if len(self.coded.unusual.usual):
             position = np.full(self.data.n_rows, NONE, np.int32)
@@ -177,16 +177,13 @@ class TreeGrower:
         side, moves = np.empty(size, np.int8), np.empty((2, moved), np.uint32)
         return Sample(cases, cases.view(CENTRED), side, orders, moves[0], moves[1], position)
 
-    def _orders(self, row: Array, cases: Array, n_threads: int) -> Array:
-        """Sort the rows by each ordered variable. A stump leaves these orders fit for the next."""
-        last_row, orders = self._stump_orders
-        if np.array_equal(row, last_row):
-            return orders
+    def _orders(self, cases: Array, n_threads: int) -> Array:
+        """Sort the rows by each ordered variable."""
         ordered = np.flatnonzero(self.coded.slot != NONE)
-        orders = np.empty((len(ordered), len(row)), np.uint32)
+        orders = np.empty((len(ordered), len(cases)), np.uint32)
 
         def sort(part: int) -> None:
-            keys, digits = sorting_space(len(row) if self.coded.has_ties[ordered].any() else 0)
+            keys, digits = sorting_space(len(cases) if self.coded.has_ties[ordered].any() else 0)
             slots = np.empty(self.data.n_rows, np.uint32)
             for slot in range(part, len(ordered), n_threads):
                 threads.checkpoint()
@@ -197,22 +194,17 @@ class TreeGrower:
                     sort_distinct(codes, cases, slots, orders[slot])
 
         threads.run(sort, range(n_threads), n_threads)
-        if self.settings.limits.max_depth == 1:
-            self._stump_orders = row, orders
         return orders
 
 
 def _exact_method(
     coded: Coded, criterion: Criterion, limits: Limits, tried: int, surrogates: bool
 ) -> Method:
-    """Sorted orders win in stumps, and for many classes unless most variables have few values."""
+    """With many classes, sorted orders win in deep trees, unless most variables have few values."""
     sizes = coded.missing_code[coded.slot != NONE]
     few_values = 2 * np.count_nonzero(sizes <= _FEW_VALUES) > len(sizes)
-    if (
-        not surrogates
-        and limits.max_depth > 1
-        and (few_values or criterion.n_classes <= _FEW_CLASSES)
-    ):
+    shallow = limits.max_depth <= _SHALLOW
+    if not surrogates and (few_values or shallow or criterion.n_classes <= _FEW_CLASSES):
         return Method.SCREENING
     keeping_pays = surrogates or tried >= _COST_OF_KEEPING_SORTED * len(coded.column)
     return Method.PRESORTED if keeping_pays else Method.SORTING

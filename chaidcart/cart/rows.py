@@ -6,7 +6,8 @@ from chaidcart.cart.coding import Coded
 from chaidcart.cart.state import Node, Rows, Sample, Settings, Workspace
 from chaidcart.data.schema import Array
 from chaidcart.jit import inline, lean, signed
-from chaidcart.tree.candidates import clear
+from chaidcart.lanes import LANES, load, spread, store, where
+from chaidcart.machine import lowest_bit
 from chaidcart.tree.gain import RESPONSE, ROWS, WEIGHT, Measure
 
 #: A node with under one row in this many is read faster row by row than column by column.
@@ -67,13 +68,13 @@ def weigh(rows: Rows, settings: Settings, totals: Array, work: Workspace) -> tup
 
 
 @inline
-def _moments(cases: Array, origin: float, spread: bool) -> tuple:
-    """Units, Σw and Σw(y − origin). With `spread`, also Σw(y − origin)² and the extremes."""
+def _moments(cases: Array, origin: float, scatter: bool) -> tuple:
+    """Units, Σw and Σw(y − origin). With `scatter`, also Σw(y − origin)² and the extremes."""
     units = weight = offset = squares = low = high = 0.0
     for i in range(len(cases)):
         own, mass = cases[i].y - origin, cases[i].weight
         units, weight, offset = units + cases[i].units, weight + mass, offset + mass * own
-        if spread:
+        if scatter:
             squares, low, high = squares + mass * own * own, min(low, own), max(high, own)
     return units, weight, offset, squares, low, high
 
@@ -108,24 +109,41 @@ def _weigh_one_response(
 
 
 @inline
+def _sum_classes(cases: Array, sums: Array) -> float:
+    """Fill a table with each class's weight, and return the units. A few fit in a register."""
+    units, few = 0.0, spread(0.0)
+    if len(sums) == LANES:
+        for i in range(len(cases)):
+            few = where(1 << int(cases[i].y), few + cases[i].weight, few)
+            units += cases[i].units
+        store(sums, 0, few)
+        return units
+    for part in range(len(sums) // LANES):
+        store(sums, part, 0.0)
+    for i in range(len(cases)):
+        sums[np.uint32(cases[i].y)] += cases[i].weight
+        units += cases[i].units
+    return units
+
+
+@inline
 def _weigh_classes(
     cases: Array, measure: Measure, totals: Array, work: Workspace
 ) -> tuple[Node, float]:
-    counts, shares = work.node, work.shares
-    clear(counts)
-    units = weight = impurity = 0.0
-    for i in range(len(cases)):
-        units += cases[i].units
-        counts[RESPONSE + np.uint32(cases[i].y)] += cases[i].weight
-    present = np.uint64(0)
+    counts, sums, shares = work.node, work.class_sums, work.shares
+    units, weight, impurity, present = _sum_classes(cases, sums), 0.0, 0.0, np.uint64(0)
     for k in range(len(counts) - RESPONSE):
-        totals[RESPONSE + k] = shares[present] = own = counts[RESPONSE + k]
-        work.response_of[k], work.class_of[present], weight = present, k, weight + own
-        present += np.uint64(own > 0)
+        totals[RESPONSE + k] = counts[RESPONSE + k] = sums[k]
+    for part in range(len(sums) // LANES):
+        bits = load(sums, part) > 0.0
+        while bits:
+            at, bits = np.uint64(part * LANES + lowest_bit(bits)), bits & bits - 1
+            work.response_of[at], work.class_of[present], shares[present] = present, at, sums[at]
+            weight, present = weight + sums[at], present + np.uint64(1)
     totals[ROWS], totals[WEIGHT] = counts[ROWS], counts[WEIGHT] = units, weight
-    for k in range(signed(present) if present > 1 else 0):
-        own, shares[k] = shares[k], shares[k] / weight
-        impurity += own * (-np.log2(shares[k]) if measure.entropy else 1 - shares[k])
+    for j in range(signed(present) if present > 1 else 0):
+        own, shares[j] = shares[j], shares[j] / weight
+        impurity += own * (-np.log2(shares[j]) if measure.entropy else 1 - shares[j])
     responses, scale, gap = signed(present), measure.scale[0], work.class_of[1] - work.class_of[0]
     if present == 2 and not measure.entropy:  # Gini is twice the variance of an indicator
         responses, scale = 1, 2 * scale / (gap * gap)

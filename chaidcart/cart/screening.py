@@ -78,7 +78,7 @@ def screen(
     bucketed = coarse != 0 or (n_steps > _FEW_STEPS and n_steps * size > comparisons)
     folded, scale = lineup.doubled and not bucketed, most
     if bucketed:
-        n_steps = bucket_count(size)
+        n_steps = bucket_count(size, keep)
         if widest < max(n_steps, min(size // 2, FEW_CODES)):
             n_steps = widest + 1
         coarse |= lanes & (most - least >= n_steps)
@@ -94,10 +94,8 @@ def screen(
             count = min(_CHUNK, size - first)
             gather(rows, first, count, 1, 2 * _CHUNK, lineup, node, batch)
         cases = rows.cases[np.uint64(rows.start + first) : np.uint64(rows.start + first + count)]
-        if bucketed and node.responses == 1:
-            add_to_buckets(n_steps, least, scale, first, cases, lanes, True, batch)
-        elif bucketed:
-            add_to_buckets(n_steps, least, scale, first, cases, lanes, False, batch)
+        if bucketed:
+            add_to_buckets(n_steps, least, scale, first, cases, lanes, node, batch)
         else:
             add_to_steps(n_steps, cases, node, batch)
         first += count

@@ -19,7 +19,7 @@ from chaidcart.cart.state import (
     Workspace,
 )
 from chaidcart.data.schema import Array
-from chaidcart.lanes import QUAD
+from chaidcart.lanes import LANES, QUAD
 from chaidcart.machine import aligned_empty
 from chaidcart.tree.candidates import new_scratch
 from chaidcart.tree.gain import RESPONSE
@@ -49,7 +49,8 @@ def new_workspace(coded: Coded, settings: Settings, method: Method, size: int) -
     if method is Method.SCREENING:
         codes = int(coded.missing_code[coded.slot != NONE].max(initial=0))
         n_steps = min(
-            codes + 1, max(min(size, FEW_CODES), bucket_count(size), int(MOST_COMPARISONS**0.5) + 2)
+            codes + 1,
+            max(min(size, FEW_CODES), bucket_count(size, True), int(MOST_COMPARISONS**0.5) + 2),
         )
         staged, bucketed = min(size, STAGED), size
     elif method is Method.RANDOM:
@@ -63,6 +64,7 @@ def new_workspace(coded: Coded, settings: Settings, method: Method, size: int) -
         missing=np.empty(width),
         response_of=np.empty(responses, np.uint32),
         class_of=np.zeros(responses + 1),
+        class_sums=aligned_empty((-(-responses // LANES) * LANES,)),
         shares=np.zeros(responses + 1),
         counts=np.empty((levels + 2, width)),
         level_of=np.empty(levels + 1, np.int64),
@@ -100,16 +102,12 @@ def new_growth(
     )
 
 
-def enlarged(growth: Growth, names: tuple[str, ...]) -> Growth:
-    """With more room in these arrays: as much as the finished rows suggest, within reason."""
-    used, root = growth.used[0], growth.nodes[0]
-    current = growth.ready[0] if used["ready"] else growth.pending[used["pending"] - 1]
-    finished = (growth.nodes[current]["start"] - root["start"] + 1) / (root["end"] - root["start"])
-    factor, larger = min(max(1.2 / finished, 1.3), 8), {}
-    for name in names:
-        old = getattr(growth, name)
-        larger[name] = new = np.empty((int(factor * len(old)), *old.shape[1:]), old.dtype)
-        new[: len(old)].view(np.uint8)[:] = old.view(
-            np.uint8
-        )  # NumPy copies records field by field
+def enlarged(growth: Growth, part: str, needed: int, finished: float) -> Growth:
+    """With room for more nodes, splits or levels: as many as the `finished` share suggests."""
+    room, larger = int(needed * min(max(1.2 / finished, 1.3), 16)), {}
+    for name in ("nodes", "totals", "pending", "ready") if part == "nodes" else (part,):
+        old = getattr(growth, name)[: growth.used["nodes" if name == "totals" else name][0]]
+        larger[name] = new = np.empty((room, *old.shape[1:]), old.dtype)
+        # As bytes, since NumPy copies records field by field.
+        new[: len(old)].view(np.uint8)[:] = old.view(np.uint8)
     return growth._replace(**larger)

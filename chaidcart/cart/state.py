@@ -124,9 +124,10 @@ class Workspace(NamedTuple):
     node: Array
     scanned: Array
     missing: Array
-    #: As in `Node`, with each response's class.
+    #: As in `Node`, with each response's class and, in whole vectors, each class's weight.
     response_of: Array
     class_of: Array
+    class_sums: Array
     shares: Array
     #: Counts by category, with each category's code and each code's category, and a bit
     #: for each code.

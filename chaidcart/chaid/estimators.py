@@ -149,7 +149,8 @@ class _CHAID(TreeModel):
 
     def _grow(self, data: Dataset) -> Tree:
         with self._pool(data) as pool:
-            return self._grow_coded(self._code(data, pool), np.arange(data.n_rows), pool)
+            rows = np.arange(data.n_rows, dtype=np.uint32)
+            return self._grow_coded(self._code(data, pool), rows, pool)
 
     def _grower(self, data: Dataset) -> Grower:
         with self._pool(data) as pool:

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from chaidcart import threads
 from chaidcart.data.design import Design
 from chaidcart.data.schema import NEW_LEVEL, Array, Column, Schema
 from chaidcart.data.table import matrix_column
@@ -88,21 +88,18 @@ class Predictors:
             return raw.astype(np.float64, copy=False)
         return level_values(raw, column)
 
-    def cells(self, rows: Array, variables: Array, n_threads: int = 1) -> Array:
+    def cells(self, rows: Array, variables: Array) -> Array:
         """The number or code in column `variables[i]` of the rows `rows[:, i]`, for each i."""
         if not isinstance(self.columns, list) and self.sparse is None:
             return np.ascontiguousarray(self.columns.matrix[rows, variables], np.float64)
         cells = np.empty(rows.shape)
         small = variables.astype(np.min_scalar_type(len(self.columns)))  # sorts in linear time
-        counts = np.bincount(variables)
-        by_variable, ends = np.argsort(small, kind="stable"), np.cumsum(counts)
-
-        def fetch(j: int) -> None:
-            column, own = self.columns[j], by_variable[ends[j] - counts[j] : ends[j]]
-            for into, wanted in zip(cells, rows, strict=True):
-                into[own] = column[wanted.take(own)]
-
-        threads.run(fetch, np.flatnonzero(counts).tolist(), n_threads)
+        by_variable, ends = np.argsort(small, kind="stable"), np.cumsum(np.bincount(variables))
+        for j, (start, end) in enumerate(pairwise([0, *ends.tolist()])):
+            if start < end:
+                column, own = self.columns[j], by_variable[start:end]
+                for into, wanted in zip(cells, rows, strict=True):
+                    into[own] = column[wanted.take(own)]
         return cells
 
     def spans(self) -> list[slice]:

@@ -17,9 +17,15 @@ from chaidcart.machine import eight_bytes
 _FEWEST_ROWS = 20_000
 _MOST_LABELS = 127
 _SLOT_BITS = 11
-_SLOT = np.dtype([("key", "u8"), ("start", "i8"), ("length", "i8"), ("code", "i8")])
 #: Odd, so that multiplying by it loses nothing.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+#: A label's first bytes are read as four words, whatever its length: a loop would be mispredicted.
+_HEAD, _ZERO = 32, np.uint64(0)
+_MASKS = (255 * np.tri(_HEAD + 1, _HEAD, -1, np.uint8)).view(np.uint64)
+_LABEL = np.dtype(
+    [(name, "u8") for name in "abcd"] + [("start", "i8"), ("length", "i8")], align=True
+)
 
 
 def factorize(values: Any) -> tuple[Array, Any]:
@@ -27,8 +33,9 @@ def factorize(values: Any) -> tuple[Array, Any]:
     stored = _stored_bytes(values) if len(values) >= _FEWEST_ROWS else None
     if stored is not None:
         codes, examples = np.empty(len(values), np.int8), np.empty(_MOST_LABELS, np.int64)
-        slots = np.full(4 * 2**_SLOT_BITS, -1, np.int64).view(_SLOT)
-        found = _number_runs(*stored, codes, examples, slots)
+        slots, labels = np.zeros(2**_SLOT_BITS, np.uint8), np.zeros(_MOST_LABELS + 1, _LABEL)
+        labels["length"] = -1
+        found = _number_runs(*stored, codes, examples, slots, labels)
         if found <= _MOST_LABELS:
             distinct = values.take(examples[:found])
             if values.dtype == object:  # different objects may be equal, or missing
@@ -61,41 +68,75 @@ def _stored_bytes(values: Any) -> tuple[Array, Array, Array] | None:
 
 
 @inline
-def _word(text: Array, at: int, size: int) -> int:
+def _word(text: Array, at: int, size: int) -> Any:
     """Up to eight of the `size` bytes from `at` on, as a number. Nothing beyond `text` is read."""
-    unwanted, last = np.uint64(64 - 8 * min(size, 8)), len(text) - 8
-    if at <= last:
-        return eight_bytes(text, at) << unwanted
-    return eight_bytes(text, last) >> np.uint64(8 * (at - last)) << unwanted
+    if size <= 0:
+        return _ZERO
+    inside = min(at, len(text) - 8)
+    return eight_bytes(text, inside) >> np.uint64(8 * (at - inside)) & _MASKS[min(size, 8), 0]
 
 
 @inline
-def _same(text: Array, first: int, second: int, size: int) -> bool:
-    """Whether two runs of one size and key are equal. The key settles their first word."""
-    for k in range(8, size, 8):
+def _head(text: Array, start: int, size: int, short: bool) -> tuple:
+    if short:
+        return _word(text, start, size), _ZERO, _ZERO, _ZERO
+    if start + _HEAD > len(text):
+        return (
+            _word(text, start, size),
+            _word(text, start + 8, size - 8),
+            _word(text, start + 16, size - 16),
+            _word(text, start + 24, size - 24),
+        )
+    masks = _MASKS[np.uint64(min(size, _HEAD))]
+    return (
+        eight_bytes(text, start) & masks[0],
+        eight_bytes(text, start + 8) & masks[1],
+        eight_bytes(text, start + 16) & masks[2],
+        eight_bytes(text, start + 24) & masks[3],
+    )
+
+
+@inline
+def _same_tail(text: Array, first: int, second: int, size: int) -> bool:
+    for k in range(_HEAD, size, 8):
         if _word(text, first + k, size - k) != _word(text, second + k, size - k):
             return False
     return True
 
 
-@inline
-def _key(text: Array, start: int, size: int) -> Any:
-    """A hash of a run of bytes. Runs of one size and one word have different keys."""
-    key = _word(text, start, size) * _MIXER if size else np.uint64(0)
-    k = 8
-    while k < size:
-        key = (key ^ key >> np.uint64(32) ^ _word(text, start + k, size - k)) * _MIXER
-        k += 8
-    return key
-
-
 @lean
 def _number_runs(
-    text: Array, starts: Array, missing: Array, codes: Array, examples: Array, slots: Array
+    text: Array,
+    starts: Array,
+    missing: Array,
+    codes: Array,
+    examples: Array,
+    slots: Array,
+    labels: Array,
+) -> int:
+    """With `short` constant, each call compiles to a loop of its own."""
+    longest = 0
+    for row in range(len(codes)):
+        longest = max(longest, starts[row + 1] - starts[row])
+    given = text, starts, missing, codes, examples, slots, labels
+    return _number(True, *given) if longest <= 8 else _number(False, *given)
+
+
+@inline
+def _number(
+    short: bool,
+    text: Array,
+    starts: Array,
+    missing: Array,
+    codes: Array,
+    examples: Array,
+    slots: Array,
+    labels: Array,
 ) -> int:
     """Number the distinct runs of bytes by linear probing, noting the first row of each.
 
-    Returns how many there are, or gives up at one more than `examples` holds.
+    A slot holds a position in `labels`, of which the first matches nothing. Returns how many runs
+    there are, or gives up at one more than `examples` holds.
     """
     found, ends = 0, starts[1:]
     for row in range(len(codes)):
@@ -103,20 +144,31 @@ def _number_runs(
             codes[row] = -1
             continue
         start, size = starts[row], ends[row] - starts[row]
-        key = _key(text, start, size)
-        at = key >> np.uint64(64 - _SLOT_BITS)
+        a, b, c, d = _head(text, start, size, short)
+        key = a + b * np.uint64(3) + c * np.uint64(5) + d * np.uint64(9)
+        for k in range(_HEAD, 0 if short else size, 8):
+            key = key * _MIXER + _word(text, start + k, size - k)
+        at = (key ^ key >> np.uint64(32)) * _MIXER >> np.uint64(64 - _SLOT_BITS)
         while True:
-            slot = slots[at]
-            if slot.key == key and slot.length == size:
-                if size <= 8 or _same(text, start, slot.start, size):
-                    break
-            elif slot.length < 0:
+            label = labels[slots[at]]
+            differs = label.a ^ a | np.uint64(label.length ^ size)
+            differs |= _ZERO if short else label.b ^ b | label.c ^ c | label.d ^ d
+            if not differs and (short or _same_tail(text, start, label.start, size)):
+                break
+            if not slots[at]:
                 if found == len(examples):
                     return found + 1
-                slot.key, slot.start, slot.length, slot.code = key, start, size, found
-                examples[found] = row
-                found += 1
+                examples[found], found = row, found + 1
+                label, slots[at] = labels[found], found
+                label.a, label.b, label.c, label.d, label.start, label.length = (
+                    a,
+                    b,
+                    c,
+                    d,
+                    start,
+                    size,
+                )
                 break
             at = (at + np.uint64(1)) % np.uint64(2**_SLOT_BITS)
-        codes[row] = slot.code
+        codes[row] = slots[at] - 1
     return found

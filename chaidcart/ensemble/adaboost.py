@@ -72,7 +72,7 @@ class _AdaBoost(Copies):
     def _template(self) -> Any:
         return self._cart(max_depth=1) if self.estimator is None else clone(self.estimator)
 
-    def _losses(self, member: Any, data: Dataset) -> Array:
+    def _losses(self, member: Any, data: Dataset, n_jobs: int) -> Array:
         """How wrong a member is about each row, from 0 to 1."""
         raise NotImplementedError
 
@@ -90,7 +90,7 @@ class _AdaBoost(Copies):
         """Fit a member, weigh it by its error, and lighten the rows that it got right."""
         design, rng = data.design, generator(self.random_state)
         n_threads = threads.thread_count(self.n_jobs, data.n_rows * len(data.schema.columns))
-        learn, units = learner_of(template, data, threads=n_threads), design.units()
+        learn = learner_of(template, data, threads=n_threads)
         rivals = max(data.schema.target.n_classes - 1, 1)
         weight, say_so_far = np.ones(data.n_rows) if design.weight is None else design.weight, 0.0
         for t in range(self.n_estimators):
@@ -100,7 +100,8 @@ class _AdaBoost(Copies):
                 member = learn(sampler.draw(rng), sampler.weight, seed)
             else:
                 member = learn(design.frequency, weight if t else design.weight, seed)
-            loss, mass = self._losses(member, data), units * weight
+            loss = self._losses(member, data, n_threads)
+            mass = weight if design.frequency is None else design.frequency * weight
             error = float(np.sum(mass * loss) / mass.sum())
             if error == 0:
                 yield Round(member, error, say_so_far + _CERTAINTY)
@@ -111,8 +112,13 @@ class _AdaBoost(Copies):
                 return
             say = self.learning_rate * (math.log(rivals * (1 - error)) - math.log(error))
             yield Round(member, error, say)
-            weight = weight * np.exp(say * (loss - loss.max()))
-            weight = np.maximum(weight * (design.n_units / np.sum(units * weight)), _LIGHTEST)
+            loss -= loss.max()
+            loss *= say
+            weight = np.multiply(weight, np.exp(loss, out=loss), out=loss)
+            weight *= design.n_units / np.sum(
+                weight if design.frequency is None else design.frequency * weight
+            )
+            np.maximum(weight, _LIGHTEST, out=weight)
             say_so_far += say
 
     def _check_loaded(self) -> None:
@@ -147,8 +153,8 @@ class AdaBoostClassifier(_AdaBoost, EnsembleClassifier):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _losses(self, member: Any, data: Dataset) -> Array:
-        return 1.0 * (sum_of([member], votes=True).total(data, finish=decided) != data.y)
+    def _losses(self, member: Any, data: Dataset, n_jobs: int) -> Array:
+        return 1.0 * (sum_of([member], votes=True).total(data, n_jobs, decided) != data.y)
 
     def _combine(self) -> MemberSum:
         return sum_of(self.members_, weights=self.estimator_weights_, votes=True)
@@ -206,8 +212,8 @@ class AdaBoostRegressor(_AdaBoost, EnsembleRegressor):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _losses(self, member: Any, data: Dataset) -> Array:
-        errors = np.abs(sum_of([member]).total(data)[:, 0] - data.y)
+    def _losses(self, member: Any, data: Dataset, n_jobs: int) -> Array:
+        errors = np.abs(sum_of([member]).total(data, n_jobs)[:, 0] - data.y)
         if errors.max() <= 4 * np.spacing(np.abs(data.y).max()):  # the rounding of a mean
             return np.zeros(data.n_rows)
         errors /= errors.max()

@@ -194,23 +194,25 @@ def _principal_scores(counts: Array, present: int, measure: Measure, scratch: Sc
     The heuristic of Coppersmith, Hong and Hosking (1999).
     """
     total, axis, key = scratch.total, scratch.trial, scratch.key
-    for category in scratch.order[:present]:
-        key[category] = np.cos(1.0 + category)  # any start that is not orthogonal to the answer
+    # Any start will do that is not orthogonal to the answer, and ignores the empty categories.
+    for i in range(present):
+        key[scratch.order[i]] = np.cos(1.0 + i)
     for _ in range(_POWER_ITERATIONS):
         clear(axis)
         for i in range(present):
             category = np.uint64(scratch.order[i])
-            add(axis, counts[category], key[category])
-        length, share = 1e-300, axis[WEIGHT] / total[WEIGHT]
+            own, share = key[category], counts[category, WEIGHT] / total[WEIGHT]
+            for k in range(RESPONSE, len(total)):
+                axis[k] += own * (counts[category, k] - share * total[k])
+        length = 1e-300
         for k in range(RESPONSE, len(total)):
-            scale = 1.0 if measure.entropy else measure.scale[k - RESPONSE]
-            axis[k] = (axis[k] - share * total[k]) * scale
+            axis[k] *= 1.0 if measure.entropy else measure.scale[k - RESPONSE]
             length += abs(axis[k])
         for i in range(present):
             category, score = np.uint64(scratch.order[i]), 0.0
             for k in range(RESPONSE, len(total)):
                 score += axis[k] * counts[category, k]
-            key[category] = _leading_digits(score / (length * counts[category, WEIGHT] + 1e-300))
+            key[category] = _leading_digits(score / length / (counts[category, WEIGHT] + 1e-300))
 
 
 @brisk

@@ -14,7 +14,7 @@ from chaidcart.data.bins import Bins, bin_codes, find_bins
 from chaidcart.data.dataset import Dataset
 from chaidcart.data.design import Design
 from chaidcart.data.schema import Array, Schema
-from chaidcart.jit import inline, jit, lean
+from chaidcart.jit import inline, lean, signed
 from chaidcart.lanes import QUAD, add_to, quad
 from chaidcart.machine import aligned_zeros
 from chaidcart.stats.independence import FIRST_CLASS, ROWS, SQUARES, SUM, WEIGHT
@@ -84,7 +84,8 @@ def code_rows(data: Dataset, layout: Layout, pool: Pool) -> Array:
     codes = np.empty((len(layout.sizes), data.n_rows), "u1" if layout.sizes.max() < 256 else "u2")
     numeric = binned_variables(data.schema)
     levelled = sorted(set(range(len(codes))).difference(numeric))
-    for threads, variables in (Pool(1), levelled), (pool, numeric):  # copying needs no threads
+    copiers = pool if data.n_rows > 10 * SMALL_JOB else Pool(1)
+    for threads, variables in (copiers, levelled), (pool, numeric):
         threads.map(lambda j: code_column(data.columns[j], layout, j, codes[j]), variables)
     return codes
 
@@ -178,26 +179,24 @@ def total_moments(
     total[SQUARES + 1] = fourth
 
 
-@jit
-def _partition(rows: Array, codes: Array, branch: Array, ends: Array) -> None:
-    """Sort rows by branch, keeping their order within each, and say where each branch ends."""
-    unsorted = np.empty(len(rows), np.uint32)
+@lean
+def _part(rows: Array, codes: Array, goes_right: Array, spill: Array) -> int:
+    """Put the rows that go left first, keeping the order on each side. Returns their number."""
+    left = right = np.uint64(0)
     for i in range(len(rows)):
-        unsorted[i] = rows[i]
-        ends[branch[codes[rows[i]]]] += 1
-    filled = 0
-    for child in range(len(ends)):
-        ends[child], filled = filled, filled + ends[child]
-    for row in unsorted:
-        child = branch[codes[row]]
-        rows[ends[child]] = row
-        ends[child] += 1
+        rows[left] = spill[right] = row = rows[i]
+        side = np.uint64(goes_right[codes[row]])
+        left, right = left + np.uint64(1) - side, right + side
+    for i in range(right):
+        rows[left + i] = spill[i]
+    return signed(left)
 
 
 class MemoryRows:
     """The `RowSource` of one growing tree, over rows that `code_rows` coded.
 
-    Only the rows listed in `rows` take part, and every node keeps them in that order.
+    Only the rows listed in `rows` take part, and every node keeps them in that order. The
+    list is rearranged in place.
     """
 
     def __init__(
@@ -206,7 +205,7 @@ class MemoryRows:
         self.codes, self.layout, self.y, self.design, self.pool = codes, layout, y, design, pool
         self._units = _ABSENT if design.frequency is None else design.frequency
         self._mass = _ABSENT if design.weight is None else design.mass()
-        self._rows = {0: rows.astype(np.uint32)}
+        self._rows = {0: rows.astype(np.uint32, copy=False)}
 
     def rows(self, node: int) -> Array:
         return self._rows[node]
@@ -215,10 +214,18 @@ class MemoryRows:
         return self.layout
 
     def divide(self, node: int, variable: int, branch: Array, children: range) -> None:
-        rows, ends = self._rows.pop(node), np.zeros(len(children), np.int64)
-        _partition(rows, self.codes[variable], branch, ends)
-        for child, (start, stop) in zip(children, pairwise([0, *ends.tolist()]), strict=True):
-            self._rows[child] = rows[start:stop]
+        spill = np.empty_like(self._rows[node])
+
+        def halve(rows: Array, first: int, stop: int) -> None:
+            if stop - first == 1:
+                self._rows[children[first]] = rows
+                return
+            middle = (first + stop) // 2
+            left = _part(rows, self.codes[variable], branch >= middle, spill)
+            halve(rows[:left], first, middle)
+            halve(rows[left:], middle, stop)
+
+        halve(self._rows.pop(node), 0, len(children))
 
     def count(self, nodes: list[int], centres: list[float]) -> Array:
         counts = aligned_zeros((len(nodes), self.layout.start[-1], self.layout.width))
