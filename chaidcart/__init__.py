@@ -18,7 +18,7 @@ _HOMES = {
     **{f + task: home for f, home in _FAMILIES.items() for task in ("Classifier", "Regressor")},
     "load": "model.saving",
     "read": "data.files",
-    "segment": "analysis.segmentation",
+    "segment": "analysis.finding",
     "Segmentation": "analysis.segmentation",
 }
 __all__ = list(_HOMES)

@@ -135,5 +135,5 @@ def test_a_large_tree_grown_again_for_its_candidates_is_the_same(prune_on, monke
     X = mixed_table(rng, 3000)
     y, model = outcome(rng, X, 3), cc.CARTClassifier(prune="min", prune_on=prune_on)
     once = model.fit(X, y).summary(detail=True)
-    monkeypatch.setattr("chaidcart.cart.estimators._FEW_ROWS", 0)
+    monkeypatch.setattr("chaidcart.cart.grower._MANY_UNITS", 0)
     assert model.fit(X, y).summary(detail=True) == once and model.get_n_leaves() > 1

@@ -10,8 +10,9 @@ from typing import Any
 import pandas as pd
 
 import chaidcart
+from chaidcart.analysis.finding import segment
 from chaidcart.analysis.roles import CLASSIFICATION, DESIGN_ROLES, choose_task, only
-from chaidcart.analysis.segmentation import Segmentation, segment
+from chaidcart.analysis.segmentation import Segmentation
 from chaidcart.cli.cluster import is_collection, require_dask
 from chaidcart.data.files import Options, Source, load
 from chaidcart.data.files.options import require
