@@ -59,12 +59,13 @@ def _widest(*kinds: Any) -> Any:
 def _vectors(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
     """The values as vectors of one width."""
 
-    def spread(value: Any, kind: Any) -> Any:
+    def in_all_lanes(value: Any, kind: Any) -> Any:
         number = _vector(builder, [context.cast(builder, value, kind, types.float64)])
         return _shuffled(builder, number, [0] * _widest(*kinds).width)
 
     return [
-        v if isinstance(k, _Lanes) else spread(v, k) for v, k in zip(values, kinds, strict=True)
+        v if isinstance(k, _Lanes) else in_all_lanes(v, k)
+        for v, k in zip(values, kinds, strict=True)
     ]
 
 
@@ -79,7 +80,7 @@ def _row(context: Any, builder: Any, signature: Any, arguments: Any, vector: Any
 
 
 @intrinsic
-def spread(_: Any, number: Any) -> Any:
+def in_all_lanes(_: Any, number: Any) -> Any:
     """The same number in every lane."""
     return _LANES(types.float64), lambda c, b, signature, given: _vectors(
         c, b, signature.args, given

@@ -1,5 +1,7 @@
 """CART's search against brute force and scikit-learn."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -256,16 +258,17 @@ def test_sparse_input_is_not_made_dense():
         model.set_params(max_bins=10).fit(X, y)
 
 
-@pytest.mark.parametrize("distinct", [1, 5, 4000, 9000])
+@pytest.mark.parametrize("distinct", [1, 5, 4000, 9000, [0, 1], [-0.0, 3, 61], [1, 62], [2, 0.5]])
 def test_long_columns_are_ranked_as_numpy_ranks_them(distinct):
-    rng = np.random.default_rng(distinct)
-    pool = np.r_[rng.normal(size=distinct), 0.0, -0.0, np.nan, -np.nan]
+    rng, pool = np.random.default_rng(0), distinct
+    if isinstance(distinct, int):
+        pool = np.r_[rng.normal(size=distinct), 0.0, -0.0, np.nan, -np.nan]
     values, ranks = rng.choice(pool, 30_000), np.empty(30_000, np.uint32)
     expected = np.unique(values, return_inverse=True)
     count, table = ranked(values, ranks, 10_000)
     np.testing.assert_array_equal(ranks, expected[1])
     np.testing.assert_array_equal(table, expected[0][:count])
-    assert count == len(expected[0]) - 1
+    assert count == np.count_nonzero(~np.isnan(expected[0]))
 
 
 @pytest.mark.parametrize("parameters", [{}, {"missing": "surrogate"}, {"prune": 1e-3, "cv": 2}])
@@ -299,3 +302,38 @@ def test_a_wide_tree_keeps_candidates_near_its_root_or_where_it_is_pruned():
         offers, depth = np.diff(tree.candidates.first)[tree.inner], tree.depth[tree.inner]
         assert depth.max() > 4
         np.testing.assert_array_equal(offers, np.where(depth <= deepest, 1001, 1))
+
+
+@pytest.mark.parametrize("lightness", [1e-6, 1e-9])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_very_light_side_is_cut_off_where_it_begins(lightness, n_classes):
+    """Rounding in its weight is far beyond a tie, so no sum may be trusted to equal another."""
+    x = np.arange(400.0)
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        y = (x >= 360) * rng.integers(1, n_classes, 400)
+        weight = rng.uniform(0.5, 1.5, 400) * np.where(y, lightness, 1)
+        tree = cart("gini", max_depth=1).fit(x[:, None], y, weight).tree_
+        assert tree.n.tolist() == [400, 360, 40]
+        assert tree.splits.keys[0] == 359.5
+
+
+def test_many_classes_need_little_room_and_get_the_best_cut():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40_000, 2))
+    y = (rng.integers(600, size=40_000) * (X[:, 1] > 0.3) + rng.integers(9, size=40_000)) % 600
+    model, given = cart("gini", max_depth=2), (None, None, 0)
+    data = model._training_data(X, y)
+    scanned = grown_by(Method.PRESORTED, model, data, given)
+    model.fit(X[:999], y[:999])  # compiling is not counted
+    tracemalloc.start()
+    screened = grown_by(Method.SCREENING, model, data, given)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 40e6
+    assert_same_splits(screened, scanned)
+
+
+def test_frequencies_too_great_to_add_exactly_are_refused():
+    with pytest.raises(ValueError, match="frequency adds up to"):
+        cart("gini").fit([[0], [1]], [0, 1], frequency=[2.0**53, 1])

@@ -18,10 +18,10 @@ from chaidcart.lanes import (
     Lanes,
     add_to,
     greater,
+    in_all_lanes,
     lesser,
     load,
     pick,
-    spread,
     store,
     swapped,
     where,
@@ -30,7 +30,7 @@ from chaidcart.machine import aligned_empty, aligned_zeros, prefetch
 
 #: The rows of a step: its cut, what it gains, the most that a cut just below it could gain, and
 #: then its units, its weight and a sum for each of the node's responses.
-LIMIT, GAIN, CEILING, UNITS, MASS, SUMS = range(6)
+LIMIT, GAIN, CEILING, UNITS, WEIGHT, SUMS = range(6)
 
 #: Rows of `Batch.lanes`: the code of a missing value, and what is found of the best cut.
 ABSENT, ACHIEVED, HOPE, CUT, ABOVE, SIDE = range(6)
@@ -117,7 +117,7 @@ def gather(
         (at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7]),
         (rows, first, count, stride, ahead, node, batch),
     )
-    absent = absent_codes(lineup, batch) if lineup.any_missing else spread(0.0)
+    absent = absent_codes(lineup, batch) if lineup.any_missing else in_all_lanes(0.0)
     # With `any_missing` constant, each call compiles to a loop of its own.
     if lineup.doubled and lineup.any_missing:
         return _gather(half, True, absent, *given)
@@ -141,7 +141,7 @@ def _gather(
     node: Node,
     batch: Batch,
 ) -> tuple[Lanes, Lanes]:
-    least, most = spread(np.inf), spread(-np.inf)
+    least, most = in_all_lanes(np.inf), in_all_lanes(-np.inf)
     codes = rows.codes
     for i in range(count):
         position = rows.start + first + i * stride
@@ -166,7 +166,7 @@ def _gather(
 def open_step(step: Array, limit: Lanes, node: Node) -> None:
     store(step, LIMIT, limit)
     store(step, UNITS, 0.0)
-    store(step, MASS, 0.0)
+    store(step, WEIGHT, 0.0)
     store(step, SUMS, 0.0)
     for k in range(SUMS + 1, SUMS + node.responses):
         store(step, k, 0.0)
@@ -186,7 +186,7 @@ def add_to_steps(n_steps: int, cases: Array, node: Node, batch: Batch) -> None:
 @inline
 def _add_to_pair(low: Array, high: Array, cases: Array, one_response: bool, batch: Batch) -> None:
     """Units, weight and a single response are summed in registers, and classes in the steps."""
-    zero, low_limit, high_limit = spread(0.0), load(low, LIMIT), load(high, LIMIT)
+    zero, low_limit, high_limit = in_all_lanes(0.0), load(low, LIMIT), load(high, LIMIT)
     low_sums = high_sums = zero, zero, zero
     for i in range(len(cases)):
         values, terms = load(batch.values, i), (cases[i].units, cases[i].weight, batch.response[i])

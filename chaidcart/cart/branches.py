@@ -81,7 +81,9 @@ class Job(NamedTuple):
             new_growth(self.coded, self.settings, place, expected),
             self._workspace(place),
         )
-        budget, finished = _CELLS_PER_CALL // (len(self.coded.column) + 4) + 1, False
+        per_row = len(self.coded.unusual.by_row.code) / self.coded.n_rows
+        per_row += np.count_nonzero(self.coded.column != NONE) + 4
+        budget, finished = int(_CELLS_PER_CALL / per_row) + 1, False
         while not finished:
             growth, finished = self._advance(growth, work, budget)
         return growth

@@ -11,12 +11,12 @@ from chaidcart.cart.batch import (
     GAIN,
     LANE_MISSING,
     LIMIT,
-    MASS,
     MISSING,
     SUMS,
     TRIAL,
     UNITS,
     UPPER_HALF,
+    WEIGHT,
     Batch,
     Lineup,
 )
@@ -33,12 +33,12 @@ from chaidcart.lanes import (
     across_quads,
     add_to,
     greater,
+    in_all_lanes,
     largest,
     lesser,
     load,
     load_quad,
     quad,
-    spread,
     store,
     where,
 )
@@ -140,7 +140,7 @@ def _add_to_bucket(lane: int, row: tuple, batch: Batch) -> None:
 def buckets_to_steps(count: int, least: Lanes, node: Node, batch: Batch) -> None:
     """Cumulate the buckets. For one response, CEILING is left with its bucket's Σ|deviation|."""
     per_lane, per_bucket = _quads_per_lane(count, node), _quads_per_bucket(node.responses)
-    units = weight = response = spread(0.0)
+    units = weight = response = in_all_lanes(0.0)
     for b in range(count):
         before, step = batch.steps[b], batch.steps[b + 1]
         if node.responses == 1:
@@ -156,7 +156,7 @@ def buckets_to_steps(count: int, least: Lanes, node: Node, batch: Batch) -> None
                 store(step, k + 1, load(before, k + 1) + own[3])
         store(step, LIMIT, least + b)
         store(step, UNITS, units)
-        store(step, MASS, weight)
+        store(step, WEIGHT, weight)
 
 
 @inline
@@ -164,7 +164,7 @@ def bound_buckets(
     count: int, any_missing: bool, node: Node, measure: Measure, batch: Batch
 ) -> Lanes:
     """Set each step's CEILING, which covers its bucket and both its edges. Returns the highest."""
-    highest = spread(0.0)
+    highest = in_all_lanes(0.0)
     for b in range(count):
         before, step = batch.steps[b], batch.steps[b + 1]
         ceiling = magnitude(load(step, GAIN))
@@ -186,10 +186,10 @@ def _bound(
     excesses at the edges, and excess / W is a mean of deviations. Entropy falls by at most
     excess² / expected, and by at most excess² / (2 · the lesser of observed and expected).
     """
-    low, high = summed(before, MASS, joined, missing), summed(step, MASS, joined, missing)
+    low, high = summed(before, WEIGHT, joined, missing), summed(step, WEIGHT, joined, missing)
     rest = node.weight - high
     per_left, per_right = 1.0 / greater(low, 0.0), 1.0 / greater(rest, 0.0)
-    bound = spread(0.0)
+    bound = in_all_lanes(0.0)
     for k in range(node.responses):
         start, end = (
             summed(before, SUMS + k, joined, missing),
@@ -255,8 +255,8 @@ def refine(
 ) -> tuple[float, int, int]:
     """Try every cut in a lane's promising buckets, LANES cuts at a time.
 
-    Returns the best signed gain and the positions of the rows next to its cut, or NONE. A bucket's
-    bound covers its lower edge, so the row after a promising cut is among those sorted.
+    Returns the best signed gain, and the positions of the rows next to its cut or NONE. It may
+    fall short of `bar`, since sums taken in another order round differently.
     """
     order = _sort_promising(codes, lane, count, bar, rows, batch, keys, digits)
     trial, missing = batch.spare[TRIAL], batch.spare[LANE_MISSING]
@@ -270,7 +270,7 @@ def refine(
         same, bucket = batch.buckets[lane, i] == bucket, signed(batch.buckets[lane, i])
         edge = batch.steps[np.uint64(bucket)]
         trial[UNITS, filled] = units = (units if same else edge[UNITS, lane]) + case.units
-        trial[MASS, filled] = weight = (weight if same else edge[MASS, lane]) + case.weight
+        trial[WEIGHT, filled] = weight = (weight if same else edge[WEIGHT, lane]) + case.weight
         if node.responses == 1:
             response = (response if same else edge[SUMS, lane]) + deviation(case, node)
             trial[SUMS, filled] = response
@@ -284,11 +284,32 @@ def refine(
             gains = step_gain(trial, lineup.any_missing, missing, node, measure)
             gains = where((1 << signed(filled)) - 1, gains, 0.0)
             top, filled = largest(magnitude(gains)), np.uint64(0)
-            if top >= bar and beats(top, abs(best)):
+            if beats(top, abs(best)):
                 store(trial, GAIN, gains)
                 first = lowest_bit(magnitude(gains) >= top * (1 - TIE))
                 best, chosen = trial[GAIN, first], int(trial[LIMIT, first])
     if chosen == NONE:
         return 0.0, NONE, NONE
+    below = signed(position_of(order[chosen]))
     above = signed(position_of(order[chosen + 1])) if chosen + 1 < len(order) else NONE
-    return best, signed(position_of(order[chosen])), above
+    return best, below, _next_row(codes, lane, count, below, above, rows, batch)
+
+
+@inline
+def _next_row(
+    codes: Codes, lane: int, count: int, below: int, above: int, rows: Rows, batch: Batch
+) -> int:
+    """The row that follows a cut: `above`, unless a bucket between them was not sorted.
+
+    A bucket's bound covers its lower edge, so only rounding can leave out such a bucket.
+    """
+    buckets = batch.buckets[lane]
+    own, other = signed(buckets[below]), count if above == NONE else signed(buckets[above])
+    if batch.steps[other, UNITS, lane] <= batch.steps[own + 1, UNITS, lane]:
+        return above
+    least = -1
+    for i in range(rows.end - rows.start):
+        code = code_at(codes, rows.cases[rows.start + i].row)
+        if own < buckets[i] < other and (least < 0 or code < least):
+            least, above = code, i
+    return above

@@ -123,8 +123,9 @@ def _refuse_too_large(data: Dataset, n_columns: int) -> None:
     if data.sparse is not None and n_columns * data.n_rows > MAX_SPARSE_CELLS:
         raise ValueError(
             f"{data.n_rows:,} × {n_columns:,} cells of this sparse matrix would have to be made "
-            f"dense, and the limit is {MAX_SPARSE_CELLS:,}. CART and random forests keep it sparse "
-            "without max_bins or surrogates, and so does gradient boosting."
+            f"dense, and the limit is {MAX_SPARSE_CELLS:,}. Only columns that are nearly all zeros "
+            "stay sparse, and none with max_bins, surrogates or extra trees. Gradient boosting "
+            "keeps them all sparse."
         )
 
 

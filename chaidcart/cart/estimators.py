@@ -117,7 +117,7 @@ class _CART(TreeModel):
             across = (
                 min(within, 2) if cells > _LARGE else threads.thread_count(self.n_jobs, 10 * cells)
             )
-            # Then one fold is scored while the next one grows.
+            # Of two large folds, one is scored while the other grows.
             turn = threading.Lock() if cells > _LARGE else nullcontext()
 
             def score(fold: tuple[Array, Array]) -> Scored:

@@ -117,6 +117,7 @@ class TreeGrower:
         whole_weights = weight is None and len(settings.class_factor) == 1
         if (
             self.criterion.entropy
+            and self.method.scans
             and whole_weights
             and sample.cases[0]["units"].sum() < len(self._n_log_n)
         ):

@@ -102,23 +102,27 @@ def grow(
 
 
 @inline
-def _reason_to_stop(node: np.record, rows: float, settings: Settings) -> int:
+def _reason_to_stop(record: np.record, units: float, settings: Settings) -> int:
     limits = settings.limits
-    if node.impurity <= 0:
+    if record.impurity <= 0:
         return Stop.PURE.value
-    if node.depth >= limits.max_depth:
+    if record.depth >= limits.max_depth:
         return Stop.DEPTH_LIMIT.value
-    if rows < max(limits.min_split, 2 * limits.min_leaf):
+    if units < max(limits.min_split, 2 * limits.min_leaf):
         return Stop.TOO_FEW_ROWS.value
     # Under a leaf limit, stopping early would leave more leaves to other branches.
-    if node.impurity <= settings.least_impurity and node.depth and limits.max_leaves == UNLIMITED:
+    if (
+        record.impurity <= settings.least_impurity
+        and record.depth
+        and limits.max_leaves == UNLIMITED
+    ):
         return Stop.PRUNED.value
     return Stop.SPLIT.value
 
 
 @inline
-def _wants_surrogates(coded: Coded, settings: Settings, growth: Growth, node: np.record) -> bool:
-    v = growth.splits[node.primary].variable
+def _wants_surrogates(coded: Coded, settings: Settings, growth: Growth, record: np.record) -> bool:
+    v = growth.splits[record.primary].variable
     return not settings.own_rows_only or coded.has_missing[v] or coded.nominal[v]
 
 
@@ -140,39 +144,39 @@ def _take_best(growth: Growth) -> int:
 
 @lean
 def _send_the_rest(
-    coded: Coded, rows: Rows, sides: Array, work: Workspace, growth: Growth, node: np.record
+    coded: Coded, rows: Rows, sides: Array, work: Workspace, growth: Growth, record: np.record
 ) -> None:
     """Rows without the primary's variable take the first usable surrogate, else the fallback."""
-    if coded.has_missing[growth.splits[node.primary].variable]:
-        for s in range(node.first_surrogate, node.last_surrogate):
+    if coded.has_missing[growth.splits[record.primary].variable]:
+        for s in range(record.first_surrogate, record.last_surrogate):
             send_rows(coded, rows, sides, work, growth, growth.splits[s], True)
         for position in range(rows.start, rows.end):
-            place(sides, position, node.fallback, True)
+            place(sides, position, record.fallback, True)
 
 
 @inline
-def _move_orders(sample: Sample, settings: Settings, node: np.record, middle: int) -> None:
-    start, end = node.start, node.end
-    if node.depth + 1 < settings.limits.max_depth and end - start > 2:
+def _move_orders(sample: Sample, settings: Settings, record: np.record, middle: int) -> None:
+    start, end = record.start, record.end
+    if record.depth + 1 < settings.limits.max_depth and end - start > 2:
         for slot in range(len(sample.orders)):
             order = sample.orders[slot, start:end]
             move_order(order, sample.destination, middle, sample.spill[start:end])
 
 
 @inline
-def _add_children(growth: Growth, node: np.record, middle: int) -> None:
-    used, start, end = growth.used[0], node.start, node.end
-    node.child = child = np.uint32(used.nodes)
-    _open_node(growth.nodes[child], start, middle, node.depth + 1)
-    _open_node(growth.nodes[child + np.uint32(1)], middle, end, node.depth + 1)
+def _add_children(growth: Growth, record: np.record, middle: int) -> None:
+    used, start, end = growth.used[0], record.start, record.end
+    record.child = child = np.uint32(used.nodes)
+    _open_node(growth.nodes[child], start, middle, record.depth + 1)
+    _open_node(growth.nodes[child + np.uint32(1)], middle, end, record.depth + 1)
     top = np.uint32(used.pending)
     growth.pending[top], growth.pending[top + np.uint32(1)] = child + 1, child
     used.nodes, used.pending, used.leaves = used.nodes + 2, used.pending + 2, used.leaves + 1
 
 
 @inline
-def _open_node(node: np.record, start: int, end: int, depth: int) -> None:
-    node.start, node.end, node.depth = start, end, depth
-    node.child = node.primary = NONE
-    node.fallback = 0
-    node.first_offer = node.last_offer = node.first_surrogate = node.last_surrogate = 0
+def _open_node(record: np.record, start: int, end: int, depth: int) -> None:
+    record.start, record.end, record.depth = start, end, depth
+    record.child = record.primary = NONE
+    record.fallback = 0
+    record.first_offer = record.last_offer = record.first_surrogate = record.last_surrogate = 0

@@ -13,6 +13,8 @@ from chaidcart.machine import lowest_bit
 from chaidcart.tree.candidates import clear
 from chaidcart.tree.gain import RESPONSE, ROWS, WEIGHT
 
+_ONE = np.uint64(1)
+
 
 @inline
 def level_code(codes: Codes, case: np.record) -> np.uint32:
@@ -25,12 +27,12 @@ def _list_present(codes: Codes, cases: Array, missing_code: int, work: Workspace
     marks, size = work.marks, np.uint64(0)
     for i in range(len(cases)):
         level = level_code(codes, cases[i])
-        marks[level >> np.uint32(6)] |= 1 << (level & 63)
+        marks[level >> np.uint32(6)] |= _ONE << np.uint64(level & 63)
     for word in range((missing_code >> 6) + 1):
         bits, marks[word] = marks[word], 0
         while bits:
             work.level_of[size] = level = 64 * word + lowest_bit(bits)
-            bits, size = bits & bits - 1, size + np.uint64(level != missing_code)
+            bits, size = bits & bits - _ONE, size + np.uint64(level != missing_code)
     return signed(size)
 
 

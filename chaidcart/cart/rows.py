@@ -6,12 +6,15 @@ from chaidcart.cart.coding import Coded
 from chaidcart.cart.state import Node, Rows, Sample, Settings, Workspace
 from chaidcart.data.schema import Array
 from chaidcart.jit import inline, lean, signed
-from chaidcart.lanes import LANES, load, spread, store, where
+from chaidcart.lanes import LANES, in_all_lanes, load, store, where
 from chaidcart.machine import lowest_bit
 from chaidcart.tree.gain import RESPONSE, ROWS, WEIGHT, Measure
 
 #: A node with under one row in this many is read faster row by row than column by column.
 _SCATTERED = 12
+
+#: No weight may underflow to nothing.
+_LEAST_WEIGHT = 1e-300
 
 #: A sum of squares under this share of what was subtracted from it is summed again.
 _CANCELLED = 1e-3
@@ -25,13 +28,15 @@ def fill_cases(
     for i in range(len(rows)):
         case, row = cases[i], np.uint64(rows[i])
         case.row, case.units, case.y = row, units[row], y[row]
-        case.weight = mass[row] * factor[int(y[row])] if len(factor) > 1 else mass[row]
+        weight = mass[row] * factor[int(y[row])] if len(factor) > 1 else mass[row]
+        case.weight = max(weight, _LEAST_WEIGHT)
 
 
 @inline
 def rows_of(coded: Coded, sample: Sample, record: np.record) -> Rows:
     start, end, even = np.uint32(record.start), np.uint32(record.end), record.depth & 1
     codes = coded.by_row if (end - start) * _SCATTERED < coded.n_rows else coded.by_variable
+    # CENTRED is half as long as CASE, so position i lies at start + i, in the node's own stretch.
     cases, centred = sample.cases[even], sample.centred[1 - even, start:]
     return Rows(signed(start), signed(end), cases, centred, sample.orders, sample.position, codes)
 
@@ -111,7 +116,7 @@ def _weigh_one_response(
 @inline
 def _sum_classes(cases: Array, sums: Array) -> float:
     """Fill a table with each class's weight, and return the units. A few fit in a register."""
-    units, few = 0.0, spread(0.0)
+    units, few = 0.0, in_all_lanes(0.0)
     if len(sums) == LANES:
         for i in range(len(cases)):
             few = where(1 << int(cases[i].y), few + cases[i].weight, few)

@@ -81,6 +81,7 @@ def screen(
         n_steps = bucket_count(size, keep)
         if widest < max(n_steps, min(size // 2, FEW_CODES)):
             n_steps = widest + 1
+        n_steps = min(n_steps, len(batch.promising) - 1)
         coarse |= lanes & (most - least >= n_steps)
         scale = lesser(n_steps / (most - least + 1.0), 1.0)
         open_buckets(n_steps, lanes, node, batch)
@@ -171,7 +172,7 @@ def offer_refined(
     measure: Measure,
     work: Workspace,
 ) -> None:
-    """Offer the best cut of a coarse lane, if it gains `bar`."""
+    """Offer the best cut of a coarse lane, if it might gain `bar`."""
     codes, batch = column_of(rows.codes, coded.column[split.variable]), work.batch
     gain, low, high = refine(
         codes, lane, count, bar, lineup, rows, node, measure, batch, work.keys, work.digits

@@ -15,7 +15,7 @@ from chaidcart.cart.unusual import list_entries, offer_unusual
 from chaidcart.data.hashing import scramble, uniform
 from chaidcart.data.schema import Array
 from chaidcart.jit import inline
-from chaidcart.lanes import LANES, largest, load, spread, where
+from chaidcart.lanes import LANES, in_all_lanes, largest, load, where
 from chaidcart.machine import lowest_bit
 from chaidcart.tree.candidates import best_subset, clear
 from chaidcart.tree.gain import LIGHTEST, TIE, Measure, beats
@@ -74,7 +74,7 @@ def search_node(
         if settings.shuffle:
             _draw_variables(variables, first, tried, state)
         lineup, waiting = _line_up(coded, rows, first, tried, listed, work)
-        screened, rival, hopeful = Screened(0, 0, False, spread(0.0)), 0.0, lineup.lanes
+        screened, rival, hopeful = Screened(0, 0, False, in_all_lanes(0.0)), 0.0, lineup.lanes
         if scans is None and lineup.lanes:
             if screens is not None:
                 screened = screen(rows, lineup, keep, node, measure, batch)

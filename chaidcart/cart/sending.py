@@ -67,7 +67,7 @@ def send_rows(
                 sides, order[i], (i >= n_below) ^ reverse if i < present else missing, only_unplaced
             )
     else:
-        cut = cut_of(coded, split)
+        cut = cut_of(coded, split)  # never reversed: only surrogates are, and they have orders
         for i in range(len(cases)):
             place(own, i, side_of(cut, code_at(codes, cases[i].row)), only_unplaced)
 

@@ -12,7 +12,7 @@ from chaidcart.cart.state import (
     NODE,
     NONE,
     SPLIT,
-    TALLY,
+    USED,
     Growth,
     Method,
     Settings,
@@ -28,6 +28,9 @@ from chaidcart.tree.gain import RESPONSE
 _COST_OF_LISTING = 4
 
 _MOST_CELLS = 4096
+
+#: Steps × classes, each of which takes 200 bytes. With the most classes, a small node's steps fit.
+_MOST_SUMS = 100_000
 
 
 def _most_levels(coded: Coded) -> int:
@@ -52,6 +55,7 @@ def new_workspace(coded: Coded, settings: Settings, method: Method, size: int) -
             codes + 1,
             max(min(size, FEW_CODES), bucket_count(size, True), int(MOST_COMPARISONS**0.5) + 2),
         )
+        n_steps = min(n_steps, _MOST_SUMS // responses)
         staged, bucketed = min(size, STAGED), size
     elif method is Method.RANDOM:
         staged, n_steps = size, 2
@@ -62,14 +66,14 @@ def new_workspace(coded: Coded, settings: Settings, method: Method, size: int) -
         node=np.empty(width),
         scanned=np.empty(width),
         missing=np.empty(width),
-        response_of=np.empty(responses, np.uint32),
+        response_of=np.zeros(responses, np.uint32),
         class_of=np.zeros(responses + 1),
         class_sums=aligned_empty((-(-responses // LANES) * LANES,)),
         shares=np.zeros(responses + 1),
         counts=np.empty((levels + 2, width)),
         level_of=np.empty(levels + 1, np.int64),
         category_of=np.empty(levels + 1, np.int64),
-        marks=np.zeros(levels // 64 + 1, np.int64),
+        marks=np.zeros(levels // 64 + 1, np.uint64),
         cells=aligned_empty((min(size, 16 * (levels + 1) * responses, _MOST_CELLS), QUAD)),
         scratch=new_scratch(levels, width),
         keys=keys,
@@ -86,7 +90,7 @@ def new_growth(
 ) -> Growth:
     """A tree of one pending node, with room to grow."""
     room = 512 + int(1.1 * expected_nodes)
-    used, nodes = np.zeros(1, TALLY), np.empty(room, NODE)
+    used, nodes = np.zeros(1, USED), np.empty(room, NODE)
     used["nodes"] = used["pending"] = used["leaves"] = 1
     nodes[0] = (*place, NONE, NONE, 0, 0, 0, 0, 0, 0, 0.0)
     return Growth(

@@ -62,7 +62,8 @@ CENTRED = np.dtype([("weight", "f8"), ("deviation", "f8")], align=True)
 class Sample(NamedTuple):
     """One tree's rows. A node is a range of positions, and splitting it moves its rows.
 
-    So a small node lies in a few cache lines, and threads on different nodes share nothing.
+    So a small node lies in a few cache lines, and threads on different nodes write nothing in
+    common. They do read each other's `position`s, which stay within their own node's range.
     """
 
     #: Two rows of CASE, for nodes at even and at odd depths.
@@ -135,6 +136,7 @@ class Workspace(NamedTuple):
     level_of: Array
     category_of: Array
     marks: Array
+    #: Quads for counting many rows by level, and room for the shared search of counts.
     cells: Array
     scratch: Scratch
     #: For sorting: two rows of keys, the digit counts and the result.
@@ -186,7 +188,7 @@ SPLIT = np.dtype(
     align=True,
 )
 
-TALLY = np.dtype(
+USED = np.dtype(
     [(name, np.int64) for name in ("nodes", "splits", "levels", "pending", "ready", "leaves")]
 )
 

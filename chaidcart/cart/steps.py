@@ -14,11 +14,11 @@ from chaidcart.cart.batch import (
     CUT,
     GAIN,
     LIMIT,
-    MASS,
     MISSING,
     SIDE,
     SUMS,
     UNITS,
+    WEIGHT,
     Batch,
 )
 from chaidcart.cart.state import Node
@@ -28,9 +28,9 @@ from chaidcart.lanes import (
     Lanes,
     binary_parts,
     greater,
+    in_all_lanes,
     lesser,
     load,
-    spread,
     store,
     swapped,
     where,
@@ -51,7 +51,7 @@ def _log(x: Lanes) -> Lanes:
     """ln x = 2 artanh((m − 1) / (m + 1)) + e ln 2 for x = m · 2^e, by its series, to 10⁻¹⁶."""
     mantissa, exponent = binary_parts(x)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
-    square, series = ratio * ratio, spread(0.0)
+    square, series = ratio * ratio, in_all_lanes(0.0)
     for k in range(10):
         series = series * square + 2 / (19 - 2 * k)
     return series * ratio + exponent * _LN_2
@@ -66,8 +66,8 @@ def summed(step: Array, k: int, joined: bool, missing: Array) -> Lanes:
 @inline
 def _gain(step: Array, joined: bool, missing: Array, node: Node, measure: Measure) -> Lanes:
     """0 where a side is too small."""
-    units, weight = summed(step, UNITS, joined, missing), summed(step, MASS, joined, missing)
-    rest, gain = node.weight - weight, spread(0.0)
+    units, weight = summed(step, UNITS, joined, missing), summed(step, WEIGHT, joined, missing)
+    rest, gain = node.weight - weight, in_all_lanes(0.0)
     if measure.entropy:
         for k in range(2 * node.responses):
             observed, share = summed(step, SUMS + (k >> 1), joined, missing), node.shares[k >> 1]
@@ -105,10 +105,14 @@ def score_steps(
     n_steps: int, any_missing: bool, node: Node, measure: Measure, batch: Batch
 ) -> None:
     """Fill in each step's GAIN, and ACHIEVED. With `any_missing`, the last has all other rows."""
-    missing, present, best = batch.spare[MISSING], batch.steps[np.uint64(n_steps)], spread(0.0)
+    missing, present, best = (
+        batch.spare[MISSING],
+        batch.steps[np.uint64(n_steps)],
+        in_all_lanes(0.0),
+    )
     if any_missing:
         store(missing, UNITS, node.units - load(present, UNITS))
-        store(missing, MASS, node.weight - load(present, MASS))
+        store(missing, WEIGHT, node.weight - load(present, WEIGHT))
         for k in range(node.responses):
             total = 0.0 if node.responses == 1 else node.shares[k] * node.weight
             store(missing, SUMS + k, total - load(present, SUMS + k))
@@ -133,7 +137,7 @@ def choose_steps(n_steps: int, any_missing: bool, folded: bool, most: Lanes, bat
     The steps may be in any order. Without missing values, they may leave out the `most`.
     """
     bar = load(batch.lanes, ACHIEVED) * (1 - TIE)
-    cut, gain, units = spread(np.inf), spread(0.0), spread(0.0)
+    cut, gain, units = in_all_lanes(np.inf), in_all_lanes(0.0), in_all_lanes(0.0)
     for s in range(n_steps):
         step = batch.steps[s + 1]
         lower = (magnitude(load(step, GAIN)) >= bar) & (load(step, LIMIT) < cut)
@@ -142,7 +146,7 @@ def choose_steps(n_steps: int, any_missing: bool, folded: bool, most: Lanes, bat
     if folded:
         lower, cut = swapped(cut) < cut, lesser(swapped(cut), cut)
         gain, units = where(lower, swapped(gain), gain), where(lower, swapped(units), units)
-    above = spread(np.inf) if any_missing else most
+    above = in_all_lanes(np.inf) if any_missing else most
     for s in range(n_steps):
         step = batch.steps[s + 1]
         above = where(load(step, UNITS) > units, lesser(load(step, LIMIT), above), above)

@@ -90,6 +90,11 @@ def positive_amounts(
             f"frequency counts identical rows, but {fractional:,} of its values are not whole "
             "numbers. Pass sampling weights as sample_weight."
         )
+    if units is not None and units.sum() >= 2**53:
+        raise ValueError(
+            f"frequency adds up to {units.sum():.3g} rows, and counts are exact only below 2⁵³. "
+            "Pass sampling weights as sample_weight."
+        )
     kept = None
     if given := [amounts for amounts in (weight, units) if amounts is not None]:
         positive = np.logical_and.reduce([amounts > 0 for amounts in given])

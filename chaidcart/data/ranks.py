@@ -12,6 +12,9 @@ _GAVE_UP = -1
 #: In a column this long, up to so many distinct values are found by hashing.
 _LONG, _MOST_HASHED, _SLOT_BITS = 20_000, 4096, 16
 
+#: Whole numbers from 0 to below this, as in indicators and scales, need no hashing.
+_SMALL = 62
+
 
 def dense_ranks(column: Array, ranks: Array) -> int:
     """Number the distinct values from 0 into `ranks`, and return their count, which NaN gets."""
@@ -20,10 +23,10 @@ def dense_ranks(column: Array, ranks: Array) -> int:
 
 def ranked(column: Array, ranks: Array, most: int) -> tuple[int, Array]:
     """`dense_ranks`, and the distinct values in order, or none if there are more than `most`."""
-    values = np.add(column, 0.0, dtype=np.float64)  # a copy in which -0.0 is 0.0
-    distinct = _rank_by_hashing(values, ranks) if len(values) >= _LONG else None
+    distinct = _rank_few(column, ranks) if len(column) >= _LONG else None
     if distinct is not None:
         return len(distinct), distinct[: len(distinct) * (len(distinct) <= most)]
+    values = np.add(column, 0.0, dtype=np.float64)  # a copy in which -0.0 is 0.0
     count = _rank_by_sorting(values, ranks)
     if count > most:
         return count, np.empty(0)
@@ -32,15 +35,40 @@ def ranked(column: Array, ranks: Array, most: int) -> tuple[int, Array]:
     return count, distinct[:-1]
 
 
-def _rank_by_hashing(values: Array, ranks: Array) -> Array | None:
-    """Give up if the values are many."""
-    seen, slots = np.empty(_MOST_HASHED), np.zeros(1 << _SLOT_BITS, np.uint16)
-    count = _number_in_turn(values.view(np.uint64), ranks, seen.view(np.uint64), slots)
-    if count == _GAVE_UP:
-        return None
-    distinct, rank_of = np.unique(seen[:count], return_inverse=True)
-    _renumber(ranks, rank_of.astype(np.uint32))
+def _rank_few(column: Array, ranks: Array) -> Array | None:
+    """Number the values in any order and then rank the numbers, or give up if they are many."""
+    values = np.ascontiguousarray(column, np.float64).view()
+    values.flags.writeable = False  # one compiled form serves read-only and writable columns
+    if marks := _number_small(values, ranks):
+        numbers = [number for number in range(_SMALL) if marks >> number & 1]
+        seen = np.array(numbers, np.float64)
+    else:
+        seen, slots = np.empty(_MOST_HASHED), np.zeros(1 << _SLOT_BITS, np.uint16)
+        count = _number_in_turn(values.view(np.uint64), ranks, seen.view(np.uint64), slots)
+        if count == _GAVE_UP:
+            return None
+        numbers, seen = list(range(count)), seen[:count] + 0.0
+    distinct, rank_of = np.unique(seen), np.zeros(numbers[-1] + 1, np.uint32)
+    rank_of[numbers] = own = distinct.searchsorted(seen)
+    if own.tolist() != numbers:
+        _renumber(ranks, rank_of)
     return distinct[:-1] if np.isnan(distinct[-1]) else distinct
+
+
+@lean
+def _number_small(values: Array, numbers: Array) -> int:
+    """Let small whole values number themselves. Returns a bit for each, or 0 for others."""
+    marks = 0
+    for first in range(0, len(values), 1024):
+        block, own = values[first : first + 1024], numbers[first : first + 1024]
+        for i in range(len(block)):
+            own[i] = number = np.int32(
+                block[i] if (block[i] >= 0) & (block[i] < _SMALL) else _SMALL
+            )
+            marks |= 1 << (number if number == block[i] else _SMALL)
+        if marks >> _SMALL:
+            return 0
+    return marks
 
 
 @lean

@@ -114,7 +114,7 @@ def _number_runs(
     slots: Array,
     labels: Array,
 ) -> int:
-    """With `short` constant, each call compiles to a loop of its own."""
+    """`_number` the runs, in a loop of its own if all are short."""
     longest = 0
     for row in range(len(codes)):
         longest = max(longest, starts[row + 1] - starts[row])

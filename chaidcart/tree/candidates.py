@@ -11,7 +11,7 @@ import numpy as np
 
 from chaidcart.data.schema import Array
 from chaidcart.jit import brisk, inline
-from chaidcart.lanes import LANES, load, spread, store, where
+from chaidcart.lanes import LANES, in_all_lanes, load, store, where
 from chaidcart.machine import aligned_zeros, lowest_bit
 from chaidcart.tree.gain import RESPONSE, ROWS, WEIGHT, Measure, beats, gain, permitted
 
@@ -271,7 +271,7 @@ def _tabulate(counts: Array, few: int, scratch: Scratch) -> None:
     """The counts of every grouping of the first few categories, LANES groupings to a vector."""
     table = scratch.groupings
     for k in range(table.shape[1]):
-        sums = spread(0.0)
+        sums = in_all_lanes(0.0)
         for i in range(min(few, len(_MEMBERS))):
             sums += where(_MEMBERS[i], counts[scratch.order[i], k], 0.0)
         store(table[0], k, sums)
@@ -300,7 +300,7 @@ def _may_beat(
     if measure.l1 > 0 or measure.l2 > 0:
         return -1
     whole, weight = scratch.total[WEIGHT], load(groupings, WEIGHT) + left[WEIGHT]
-    squares = spread(0.0)
+    squares = in_all_lanes(0.0)
     for k in range(RESPONSE, len(left)):
         excess = load(groupings, k) + left[k] - weight * scratch.terms[2 * k]
         squares += excess * excess * scratch.terms[2 * k + 1]

@@ -214,18 +214,16 @@ class MemoryRows:
         return self.layout
 
     def divide(self, node: int, variable: int, branch: Array, children: range) -> None:
-        spill = np.empty_like(self._rows[node])
-
-        def halve(rows: Array, first: int, stop: int) -> None:
-            if stop - first == 1:
-                self._rows[children[first]] = rows
-                return
-            middle = (first + stop) // 2
-            left = _part(rows, self.codes[variable], branch >= middle, spill)
-            halve(rows[:left], first, middle)
-            halve(rows[left:], middle, stop)
-
-        halve(self._rows.pop(node), 0, len(children))
+        """Halve the children, and part the rows between the halves, until each has its own."""
+        spill, waiting = np.empty_like(self._rows[node]), [(self._rows.pop(node), children)]
+        while waiting:
+            rows, own = waiting.pop()
+            if len(own) == 1:
+                self._rows[own[0]] = rows
+                continue
+            half = len(own) // 2
+            left = _part(rows, self.codes[variable], branch >= own[half] - children[0], spill)
+            waiting += (rows[:left], own[:half]), (rows[left:], own[half:])
 
     def count(self, nodes: list[int], centres: list[float]) -> Array:
         counts = aligned_zeros((len(nodes), self.layout.start[-1], self.layout.width))
