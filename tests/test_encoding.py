@@ -93,3 +93,14 @@ def test_a_wide_frame_is_read_in_place(dtype):
     assert model.get_n_leaves() > 1
     assert np.array_equal(model.apply(frame), model.apply(pieces))
     assert np.array_equal(model.apply(np.asfortranarray(x)), model.apply(x))
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_an_infinity_is_found_in_a_large_array(order):
+    X = np.random.default_rng(0).normal(size=(3000, 400)).copy(order)
+    model = cc.CHAIDClassifier().fit(X[:50], np.arange(50) % 2)
+    X[5, 7] = np.nan
+    assert len(model.predict(X)) == 3000 and X.flags.writeable
+    X[-1, -2] = -np.inf
+    with pytest.raises(ValueError, match="'x398' holds infinite"):
+        model.predict(X)

@@ -48,8 +48,9 @@ def _breadth_first(
     order[0], count, i = 0, one, np.uint64(0)
     while i < count:
         ahead = order[min(i + np.uint64(_AHEAD), count - one)]
-        prefetch(nodes, ahead)
-        prefetch(totals, ahead * totals.shape[1])
+        for k in range(2):  # a record may lie across two cache lines
+            prefetch(nodes, ahead + k)
+            prefetch(totals, (ahead + k) * totals.shape[1])
         node, own = nodes[order[i]], totals[order[i]]
         n_children = 2 * (node.child != NONE)
         order[count], order[count + one] = node.child, node.child + 1
@@ -109,7 +110,8 @@ def _copy_splits(
     """
     entry = start[0] = cuts = 0
     for s in range(len(listed)):
-        prefetch(grown.splits, listed[min(s + _AHEAD, len(listed) - 1)])
+        for k in range(2):
+            prefetch(grown.splits, listed[min(s + _AHEAD, len(listed) - 1)] + k)
         split = grown.splits[np.uint32(listed[s])]
         v = np.uint32(split.variable)
         routes[0, s], routes[1, s] = v, split.missing

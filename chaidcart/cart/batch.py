@@ -176,15 +176,22 @@ def open_step(step: Array, limit: Lanes, node: Node) -> None:
 def add_to_steps(n_steps: int, cases: Array, node: Node, batch: Batch) -> None:
     """Add the `cases` at hand to the steps whose limits they do not exceed, two steps at a time."""
     for s in range(1, n_steps + 1, 2):
-        low, high = batch.steps[np.uint64(s)], batch.steps[np.uint64(s + 1)]
-        if node.responses == 1:
-            _add_to_pair(low, high, cases, True, batch)
+        pair = batch.steps[np.uint64(s)], batch.steps[np.uint64(s + 1)], cases, batch
+        # With its flags constant, each call compiles to a loop of its own.
+        if node.responses == 1 and s < n_steps:
+            _add_to_pair(True, True, *pair)
+        elif node.responses == 1:
+            _add_to_pair(True, False, *pair)
+        elif s < n_steps:
+            _add_to_pair(False, True, *pair)
         else:
-            _add_to_pair(low, high, cases, False, batch)
+            _add_to_pair(False, False, *pair)
 
 
 @inline
-def _add_to_pair(low: Array, high: Array, cases: Array, one_response: bool, batch: Batch) -> None:
+def _add_to_pair(
+    one_response: bool, both: bool, low: Array, high: Array, cases: Array, batch: Batch
+) -> None:
     """Units, weight and a single response are summed in registers, and classes in the steps."""
     zero, low_limit, high_limit = in_all_lanes(0.0), load(low, LIMIT), load(high, LIMIT)
     low_sums = high_sums = zero, zero, zero
@@ -195,10 +202,19 @@ def _add_to_pair(low: Array, high: Array, cases: Array, one_response: bool, batc
         if not one_response:
             target = batch.target[i]
             add_to(low, target, where(in_low, terms[1], 0.0))
-            add_to(high, target, where(in_high, terms[1], 0.0))
-    for k in range(3 if one_response else 2):
-        add_to(low, UNITS + k, low_sums[k])
-        add_to(high, UNITS + k, high_sums[k])
+            if both:
+                add_to(high, target, where(in_high, terms[1], 0.0))
+    _add_sums(low, low_sums, one_response)
+    if both:
+        _add_sums(high, high_sums, one_response)
+
+
+@inline
+def _add_sums(step: Array, sums: tuple, one_response: bool) -> None:
+    add_to(step, UNITS, sums[0])
+    add_to(step, WEIGHT, sums[1])
+    if one_response:
+        add_to(step, SUMS, sums[2])
 
 
 @inline

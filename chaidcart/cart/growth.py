@@ -6,7 +6,7 @@ import numpy as np
 
 from chaidcart.cart.codes import column_of
 from chaidcart.cart.coding import Coded
-from chaidcart.cart.rows import rows_of, weigh
+from chaidcart.cart.rows import rows_of, weigh, weigh_one_row
 from chaidcart.cart.search import search_node
 from chaidcart.cart.sending import cut_of, move_rows, place, send_rows
 from chaidcart.cart.sorting import move_order
@@ -61,6 +61,12 @@ def grow(
             index = np.uint32(growth.pending[np.uint64(used.pending)])
             record: Any = growth.nodes[index]
             rows = rows_of(coded, sample, record)
+            if rows.end - rows.start == 1:
+                weigh_one_row(
+                    rows.cases[np.uint64(rows.start)], settings.n_classes, growth.totals[index]
+                )
+                record.impurity, record.stopped = 0.0, Stop.PURE.value
+                continue
             node, record.impurity = weigh(rows, settings, growth.totals[index], work)
             record.stopped = _reason_to_stop(record, node.units, settings)
             if record.stopped == Stop.SPLIT.value:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from chaidcart.data.schema import Array, Target
+from chaidcart.jit import brisk
 from chaidcart.tree.gain import Measure
 
 
@@ -42,9 +43,16 @@ class Criterion:
             sampled = by_class / self.impurity_factor
             by_class = sampled * self.prior_factor
             weight, total = sampled.sum(axis=1), by_class.sum(axis=1)
-        for column in by_class.T if self.n_classes <= 2 else [by_class.T]:  # short rows are slow
-            column /= total
+        _divide_rows(by_class, total)
         return weight, by_class
+
+
+@brisk
+def _divide_rows(table: Array, totals: Array) -> None:
+    """NumPy is slow along short rows."""
+    for i in range(len(table)):
+        for k in range(table.shape[1]):
+            table[i, k] /= totals[i]
 
 
 def criterion_of(

@@ -73,6 +73,14 @@ def weigh(rows: Rows, settings: Settings, totals: Array, work: Workspace) -> tup
 
 
 @inline
+def weigh_one_row(case: np.record, n_classes: int, totals: Array) -> None:
+    """Most leaves of a full tree need no more than this."""
+    totals[ROWS], totals[WEIGHT], totals[RESPONSE] = case.units, case.weight, case.y
+    for k in range(n_classes):
+        totals[RESPONSE + k] = case.weight * (case.y == k)
+
+
+@inline
 def _moments(cases: Array, origin: float, scatter: bool) -> tuple:
     """Units, Σw and Σw(y − origin). With `scatter`, also Σw(y − origin)² and the extremes."""
     units = weight = offset = squares = low = high = 0.0

@@ -117,9 +117,9 @@ def screen(
 def _open_steps(
     n_steps: int, by_rows: bool, size: int, least: Lanes, lineup: Lineup, node: Node, batch: Batch
 ) -> None:
-    """Limit the steps by each row's value, or by each code. They are summed in pairs."""
+    """Limit the steps by each row's value, or by each code."""
     upper = UPPER_HALF * lineup.doubled
-    for s in range(n_steps + 1 & ~1):
+    for s in range(n_steps):
         first = s << lineup.doubled
         if by_rows:
             second = load(batch.values, min(first + 1, size - 1))

@@ -25,6 +25,10 @@ from chaidcart.data.schema import Array, Column, Level, Schema, Target
 from chaidcart.data.table import Table, as_table
 from chaidcart.data.target import encode_target, read_classes, read_numeric_target, target_values
 from chaidcart.data.values import as_labels, numbers_like
+from chaidcart.jit import lean
+
+#: From this many numbers, a kernel looks for infinities faster than NumPy does.
+_LONG = 1_000_000
 
 
 def training_data(
@@ -158,7 +162,19 @@ def encode(schema: Schema, X: Any, model: str = "the model", warn: bool = True) 
 
 
 def _inf(numbers: Array) -> bool:
-    return bool(np.isinf(numbers).any())
+    if numbers.size < _LONG or numbers.dtype != np.float64 or not numbers.flags.forc:
+        return bool(np.isinf(numbers).any())
+    flat = numbers.ravel("K")
+    flat.flags.writeable = False  # one compiled form serves read-only and writable arrays
+    return _count_infinite(flat) > 0
+
+
+@lean
+def _count_infinite(numbers: Array) -> int:
+    count = 0
+    for i in range(len(numbers)):
+        count += abs(numbers[i]) == np.inf
+    return count
 
 
 def _match_columns(schema: Schema, table: Table, model: str) -> list[int] | None:

@@ -10,10 +10,10 @@ from chaidcart import threads
 from chaidcart.data.dataset import Predictors
 from chaidcart.data.schema import NEW_LEVEL, Array
 from chaidcart.ensemble.packing import Packed, pack
-from chaidcart.ensemble.walking import ANYTHING, CUTS, MISSING, add_trees
+from chaidcart.ensemble.walking import ANYTHING, CUTS, MISSING, TILE, add_trees
 
-#: The cells in a block that stays in the processor's cache. A block of many variables is larger,
-#: since each costs a call to fetch.
+#: The cells in a block that stays in the processor's cache. A block of many separate columns is
+#: larger, since each costs a call to fetch.
 _CACHED_CELLS, _MOST_CELLS = 100_000, 2_000_000
 _AMPLE_ROWS, _FEWEST_ROWS = 2048, 64
 
@@ -59,7 +59,7 @@ class MemberSum:
     def blocks(self, rows: Predictors, span: slice | None = None) -> Iterator[tuple[slice, Array]]:
         """Runs of rows, and their values as `used` variables × rows. Each overwrites the last."""
         first, last, _ = (span or slice(None)).indices(rows.n_rows)
-        spans = _even_spans(first, last, self._block_rows)
+        spans = _even_spans(first, last, self._block_rows(rows))
         if rows.sparse is not None:
             return _sparse_blocks(rows.sparse_rows[first:last][:, self.used], first, spans)
         return ((span, dense_block(rows, self.used, span)) for span in spans)
@@ -108,15 +108,15 @@ class MemberSum:
         """The rows in the form that `add` takes best."""
         return self.blocks(rows, span)
 
-    @property
-    def _block_rows(self) -> int:
+    def _block_rows(self, rows: Predictors) -> int:
         width = len(self.used) + len(self.start)
-        return max(_CACHED_CELLS // width, min(_AMPLE_ROWS, _MOST_CELLS // width), _FEWEST_ROWS)
+        ample = _AMPLE_ROWS if isinstance(rows.columns, list) or rows.sparse is not None else TILE
+        return max(_CACHED_CELLS // width, min(ample, _MOST_CELLS // width), _FEWEST_ROWS)
 
     def _tasks(self, rows: Predictors, n_jobs: int | None, depth: int) -> tuple[list[slice], int]:
         """Runs of rows for threads to send through `depth` members, and the number of threads."""
         n_threads = threads.thread_count(n_jobs, rows.n_rows * depth) if self.threaded else 1
-        size = min(_BLOCKS_PER_TASK * self._block_rows, rows.n_rows // n_threads + 1)
+        size = min(_BLOCKS_PER_TASK * self._block_rows(rows), rows.n_rows // n_threads + 1)
         return _even_spans(0, rows.n_rows, size), n_threads
 
 

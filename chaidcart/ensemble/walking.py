@@ -23,7 +23,7 @@ from chaidcart.tree.routing import child_of
 CUTS, MISSING, SETS, ANYTHING = np.arange(4)  # numba would compile anew for each Python int
 
 #: Rows that descend together.
-_TILE = 256
+TILE = 256
 
 #: Levels that rows take before those at a leaf are set aside: at first, and each time after.
 _FIRST_LEVELS, _MORE_LEVELS = 9, 3
@@ -164,10 +164,10 @@ def add_trees(
     totals: Array,
 ) -> None:
     """Add to each row's totals the weighted outputs of a range of trees, in their order."""
-    leaves, work = np.empty(_TILE, np.uint32), np.empty((2, _TILE), np.uint32)
+    leaves, work = np.empty(TILE, np.uint32), np.empty((2, TILE), np.uint32)
     for tree in range(trees[0], trees[1]):
-        for first in range(0, len(totals), _TILE):
-            tile = totals[first : first + _TILE]
+        for first in range(0, len(totals), TILE):
+            tile = totals[first : first + TILE]
             at = leaves[: len(tile)]
             # With `allow` constant, each call compiles to a loop of its own.
             if allow == ANYTHING or packed.flags[tree] & GENERAL:
