@@ -148,6 +148,19 @@ def across_quads(_: Any, table: Any, first: Any, step: Any) -> Any:
 
 
 @intrinsic
+def lower_half(_: Any, lanes: Any) -> Any:
+    return _QUAD(_LANES), lambda _c, builder, _s, given: _shuffled(builder, given[0], range(QUAD))
+
+
+@intrinsic
+def joined(_: Any, lower: Any, upper: Any) -> Any:
+    """Two quads as one vector."""
+    return _LANES(_QUAD, _QUAD), lambda _c, b, _s, given: _shuffled(
+        b, given[0], range(LANES), given[1]
+    )
+
+
+@intrinsic
 def swapped(_: Any, lanes: Any) -> Any:
     """With its two halves exchanged."""
     order = [(lane + LANES // 2) % LANES for lane in range(LANES)]

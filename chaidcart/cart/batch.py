@@ -19,8 +19,11 @@ from chaidcart.lanes import (
     add_to,
     greater,
     in_all_lanes,
+    joined,
     lesser,
     load,
+    load_quad,
+    lower_half,
     pick,
     store,
     swapped,
@@ -67,7 +70,7 @@ def new_batch(staged: int, n_steps: int, responses: int, bucketed: int) -> Batch
     steps[0] = 0
     return Batch(
         offsets=np.zeros(LANES, np.int64),
-        values=aligned_empty((staged, LANES)),
+        values=aligned_empty((staged * LANES,)),
         response=np.empty(staged),
         target=np.empty(staged, np.uint32),
         lanes=aligned_zeros((SIDE + 1, LANES)),
@@ -154,12 +157,29 @@ def _gather(
         if any_missing:
             values = where(values >= absent, np.nan, values)
         least, most = lesser(values, least), greater(values, most)
-        store(batch.values, i, values)
+        if len(offsets) == QUAD:
+            store(batch.values, i, lower_half(values))
+        else:
+            store(batch.values, i, values)
         if node.responses == 1:
             batch.response[i] = deviation(case, node)
         else:
             batch.target[i] = node.response_of[np.uint32(case.y)] + SUMS
     return least, most
+
+
+@inline
+def values_of(i: int, lineup: Lineup, batch: Batch) -> Lanes:
+    """Row i of those at hand. A doubled row is kept once, which halves what a large node reads."""
+    whole = 1 - lineup.doubled
+    return joined(
+        load_quad(batch.values, i << whole), load_quad(batch.values, (i << whole) + whole)
+    )
+
+
+@inline
+def value_of(i: int, lane: int, lineup: Lineup, batch: Batch) -> float:
+    return batch.values[np.uint64(i * (QUAD if lineup.doubled else LANES) + lane)]
 
 
 @inline
@@ -173,10 +193,10 @@ def open_step(step: Array, limit: Lanes, node: Node) -> None:
 
 
 @inline
-def add_to_steps(n_steps: int, cases: Array, node: Node, batch: Batch) -> None:
+def add_to_steps(n_steps: int, cases: Array, lineup: Lineup, node: Node, batch: Batch) -> None:
     """Add the `cases` at hand to the steps whose limits they do not exceed, two steps at a time."""
     for s in range(1, n_steps + 1, 2):
-        pair = batch.steps[np.uint64(s)], batch.steps[np.uint64(s + 1)], cases, batch
+        pair = batch.steps[np.uint64(s)], batch.steps[np.uint64(s + 1)], cases, lineup, batch
         # With its flags constant, each call compiles to a loop of its own.
         if node.responses == 1 and s < n_steps:
             _add_to_pair(True, True, *pair)
@@ -190,13 +210,22 @@ def add_to_steps(n_steps: int, cases: Array, node: Node, batch: Batch) -> None:
 
 @inline
 def _add_to_pair(
-    one_response: bool, both: bool, low: Array, high: Array, cases: Array, batch: Batch
+    one_response: bool,
+    both: bool,
+    low: Array,
+    high: Array,
+    cases: Array,
+    lineup: Lineup,
+    batch: Batch,
 ) -> None:
     """Units, weight and a single response are summed in registers, and classes in the steps."""
     zero, low_limit, high_limit = in_all_lanes(0.0), load(low, LIMIT), load(high, LIMIT)
     low_sums = high_sums = zero, zero, zero
     for i in range(len(cases)):
-        values, terms = load(batch.values, i), (cases[i].units, cases[i].weight, batch.response[i])
+        values, terms = (
+            values_of(i, lineup, batch),
+            (cases[i].units, cases[i].weight, batch.response[i]),
+        )
         in_low, in_high = values <= low_limit, values <= high_limit
         low_sums, high_sums = _added(low_sums, in_low, terms), _added(high_sums, in_high, terms)
         if not one_response:

@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import FIRST_COMPLETED, wait
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from chaidcart import threads
 from chaidcart.cart import growth as kernel
 from chaidcart.cart.coding import Coded
 from chaidcart.cart.search import keeps_offers
-from chaidcart.cart.space import enlarged, new_growth, new_workspace
+from chaidcart.cart.space import Room, enlarged, new_growth, new_workspace
 from chaidcart.cart.state import NONE, Grown, Growth, Method, Sample, Settings, Workspace
 from chaidcart.data.schema import Array
 from chaidcart.jit import brisk
@@ -49,6 +50,7 @@ class Job(NamedTuple):
     surrogates: bool
     #: A guess, from earlier trees, that spares copying as this one grows.
     nodes_per_row: float
+    room: Room
 
     def grow(self, n_threads: int) -> Grown:
         limits, root = self.settings.limits, (0, len(self.sample.side), 0)
@@ -59,7 +61,9 @@ class Job(NamedTuple):
         return _in_use(self._grow_whole(root))
 
     def _workspace(self, place: Place) -> Workspace:
-        return new_workspace(self.coded, self.settings, self.method, place[1] - place[0])
+        size = place[1] - place[0]
+        allocate = partial(new_workspace, self.coded, self.settings, self.method, size)
+        return self.room.lend("workspace", size, allocate)
 
     def _advance(self, growth: Growth, work: Workspace, budget: int) -> tuple[Growth, bool]:
         """Run the kernel until it has spent its budget. Also says whether it has finished."""

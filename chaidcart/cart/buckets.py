@@ -19,6 +19,7 @@ from chaidcart.cart.batch import (
     WEIGHT,
     Batch,
     Lineup,
+    values_of,
 )
 from chaidcart.cart.codes import Codes, code_at
 from chaidcart.cart.rows import deviation
@@ -87,14 +88,14 @@ def add_to_buckets(
     scale: Lanes,
     first: int,
     cases: Array,
-    lanes: int,
+    lineup: Lineup,
     node: Node,
     batch: Batch,
 ) -> None:
     """Add the `cases` at hand, the node's from `first` on. The end buckets take any outliers."""
-    per_lane = _quads_per_lane(count, node)
+    lanes, per_lane = lineup.lanes, _quads_per_lane(count, node)
     for i in range(len(cases)):
-        place = (load(batch.values, i) - least) * scale
+        place = (values_of(i, lineup, batch) - least) * scale
         inside = lesser(greater(place, 0.0), count - 1.0)
         store(batch.bucket, 0, where(place > -np.inf, inside, count))
         units, weight, at = cases[i].units, cases[i].weight, np.uint64(first + i)

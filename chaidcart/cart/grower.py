@@ -13,7 +13,7 @@ from chaidcart.cart.coding import Coded, code_predictors, with_rows
 from chaidcart.cart.measure import Criterion
 from chaidcart.cart.rows import fill_cases
 from chaidcart.cart.sorting import sort_distinct, sort_positions
-from chaidcart.cart.space import sorting_space
+from chaidcart.cart.space import Room, sorting_space
 from chaidcart.cart.state import (
     CASE,
     CENTRED,
@@ -89,6 +89,7 @@ class TreeGrower:
         )
         #: How large the last tree was. Room for as large a one spares copying as it grows.
         self._nodes_per_row = 0.0
+        self._room = Room(keeps=random_cuts)
 
     def grow(
         self,
@@ -122,13 +123,9 @@ class TreeGrower:
             and sample.cases[0]["units"].sum() < len(self._n_log_n)
         ):
             settings = settings._replace(n_log_n=self._n_log_n)
+        surrogates = self.assembler.surrogates
         job = Job(
-            self.coded,
-            sample,
-            settings,
-            self.method,
-            self.assembler.surrogates,
-            self._nodes_per_row,
+            self.coded, sample, settings, self.method, surrogates, self._nodes_per_row, self._room
         )
         grown = job.grow(n_threads)
         self._nodes_per_row = len(grown.nodes) / len(sample.side)
@@ -164,7 +161,7 @@ class TreeGrower:
         size = len(row)
         if size == 0:
             raise ValueError("A tree has no rows to grow on: all have a weight of zero.")
-        cases = aligned_empty((2, size), CASE)
+        cases = self._room.lend("cases", size, lambda: aligned_empty((2, size), CASE))
         known = units, mass, self.data.y, self.settings.class_factor
         parts = threads.even_slices(size, n_threads)
         threads.run(lambda part: fill_cases(cases[0, part], row[part], *known), parts, n_threads)

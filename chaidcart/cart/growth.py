@@ -72,7 +72,7 @@ def grow(
             if record.stopped == Stop.SPLIT.value:
                 search_node(
                     coded, rows, node, settings, work, growth, record, surrogates is None,
-                    screens, scans, at_random,
+                    sample.side, screens, scans, at_random,
                 )  # fmt: skip
                 if record.primary == NONE:
                     record.stopped = Stop.NO_GAIN.value
@@ -89,12 +89,13 @@ def grow(
             v = signed(np.uint32(split.variable))
             codes = rows.codes if rows.end - rows.start < _CACHED_ROWS else coded.by_variable
             by_cut = cut_of(coded, split), column_of(codes, coded.column[v])
-            if scans is None and coded.slot[v] != NONE:
+            sent = at_random is not None and record.sent
+            if scans is None and coded.slot[v] != NONE and not sent:
                 middle = move_rows(sample, record, True, *by_cut)
             else:
                 if at_random is None and coded.column[v] == NONE:
                     send_unusual(coded, split, rows, sample.side, work)
-                else:
+                elif not sent:
                     send_rows(coded, rows, sample.side, work, growth, split, False)
                 if surrogates is not None and _wants_surrogates(coded, settings, growth, record):
                     find_surrogates(coded, rows, sample.side, settings, work, growth, record)
@@ -184,5 +185,5 @@ def _add_children(growth: Growth, record: np.record, middle: int) -> None:
 def _open_node(record: np.record, start: int, end: int, depth: int) -> None:
     record.start, record.end, record.depth = start, end, depth
     record.child = record.primary = NONE
-    record.fallback = 0
+    record.sent = record.fallback = 0
     record.first_offer = record.last_offer = record.first_surrogate = record.last_surrogate = 0

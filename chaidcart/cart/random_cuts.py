@@ -13,11 +13,13 @@ from chaidcart.cart.batch import (
     add_to_steps,
     gather,
     open_step,
+    value_of,
 )
 from chaidcart.cart.screening import Screened
 from chaidcart.cart.state import NONE, Node, Rows, Workspace
 from chaidcart.cart.steps import score_steps
 from chaidcart.data.hashing import scramble, uniform
+from chaidcart.data.schema import Array
 from chaidcart.jit import inline
 from chaidcart.lanes import LANES, load, store, where
 from chaidcart.tree.candidates import NO_BRANCH, add, clear, permitted_gain
@@ -40,7 +42,7 @@ def draw_cuts(
     cut = least * (1.0 - share) + most * share
     open_step(batch.steps[1], where((least <= cut) & (cut < most), cut, least), node)
     open_step(batch.steps[2], most, node)
-    add_to_steps(n_steps, rows.cases[rows.start : rows.end], node, batch)
+    add_to_steps(n_steps, rows.cases[rows.start : rows.end], lineup, node, batch)
     score_steps(n_steps, lineup.any_missing, node, measure, batch)
     store(batch.lanes, HOPE, load(batch.lanes, ACHIEVED))
     return Screened(n_steps, 0, False, most)
@@ -51,6 +53,15 @@ def offer_drawn(split: np.record, lane: int, batch: Batch) -> None:
     split.score, split.missing = batch.lanes[ACHIEVED, lane], batch.lanes[SIDE, lane]
     split.cut = batch.lanes[CUT, lane] if batch.lanes[ABOVE, lane] < np.inf else np.inf
     split.high = NONE
+
+
+@inline
+def send_by_lane(split: np.record, lane: int, sides: Array, lineup: Lineup, batch: Batch) -> None:
+    """Give the node's rows their sides while their values are at hand."""
+    cut, missing = split.cut, split.missing
+    for i in range(len(sides)):
+        value = value_of(i, lane, lineup, batch)
+        sides[i] = missing if np.isnan(value) else value > cut
 
 
 @inline

@@ -11,7 +11,7 @@ from chaidcart.machine import lowest_bit
 from chaidcart.tree.gain import RESPONSE, ROWS, WEIGHT, Measure
 
 #: A node with under one row in this many is read faster row by row than column by column.
-_SCATTERED = 12
+_SCATTERED = 8
 
 #: No weight may underflow to nothing.
 _LEAST_WEIGHT = 1e-300

@@ -23,6 +23,8 @@ from chaidcart.cart.batch import (
     add_to_steps,
     gather,
     open_step,
+    value_of,
+    values_of,
 )
 from chaidcart.cart.buckets import (
     add_to_buckets,
@@ -96,9 +98,9 @@ def screen(
             gather(rows, first, count, 1, 2 * _CHUNK, lineup, node, batch)
         cases = rows.cases[np.uint64(rows.start + first) : np.uint64(rows.start + first + count)]
         if bucketed:
-            add_to_buckets(n_steps, least, scale, first, cases, lanes, node, batch)
+            add_to_buckets(n_steps, least, scale, first, cases, lineup, node, batch)
         else:
-            add_to_steps(n_steps, cases, node, batch)
+            add_to_steps(n_steps, cases, lineup, node, batch)
         first += count
     if bucketed:
         buckets_to_steps(n_steps, least, node, batch)
@@ -122,8 +124,8 @@ def _open_steps(
     for s in range(n_steps):
         first = s << lineup.doubled
         if by_rows:
-            second = load(batch.values, min(first + 1, size - 1))
-            limit = where(upper, second, load(batch.values, min(first, size - 1)))
+            second = values_of(min(first + 1, size - 1), lineup, batch)
+            limit = where(upper, second, values_of(min(first, size - 1), lineup, batch))
         else:
             limit = least + where(upper, first + 1, first)
         open_step(batch.steps[s + 1], limit, node)
@@ -145,15 +147,17 @@ def _range_from_sample(
 
 
 @inline
-def offer_step(coded: Coded, split: np.record, lane: int, rows: Rows, batch: Batch) -> None:
+def offer_step(
+    coded: Coded, split: np.record, lane: int, lineup: Lineup, rows: Rows, batch: Batch
+) -> None:
     """Offer the step that `choose_steps` found for a lane."""
     cut, above = batch.lanes[CUT, lane], batch.lanes[ABOVE, lane]
     split.score, split.missing = batch.lanes[ACHIEVED, lane], batch.lanes[SIDE, lane]
     low = high = 0
     if not coded.tabulated[np.uint32(split.variable)]:  # then the whole node is at hand
         for i in range(rows.end - rows.start):
-            low = i if batch.values[i, lane] == cut else low
-            high = i if batch.values[i, lane] == above else high
+            low = i if value_of(i, lane, lineup, batch) == cut else low
+            high = i if value_of(i, lane, lineup, batch) == above else high
     cases = rows.cases[np.uint64(rows.start) :]
     neighbours = cases[np.uint64(low)].row, cases[np.uint64(high)].row
     set_cut(coded, split, int(cut), int(above) if above < np.inf else NONE, *neighbours)

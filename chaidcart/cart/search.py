@@ -7,7 +7,7 @@ from chaidcart.cart.coding import Coded
 from chaidcart.cart.cuts import centre_rows, offer_scanned
 from chaidcart.cart.levels import count_levels
 from chaidcart.cart.offers import keep_split, offer_pair, record_levels
-from chaidcart.cart.random_cuts import draw_cuts, draw_subset, offer_drawn
+from chaidcart.cart.random_cuts import draw_cuts, draw_subset, offer_drawn, send_by_lane
 from chaidcart.cart.screening import Screened, offer_refined, offer_step, screen
 from chaidcart.cart.state import NONE, Growth, Node, Rows, Settings, Workspace
 from chaidcart.cart.steps import choose_steps
@@ -23,6 +23,9 @@ from chaidcart.tree.limits import NOT_FORCED
 
 #: A gain below this share of the node's impurity is rounding error.
 NEGLIGIBLE = 1e-12
+
+#: The values of up to so many rows are still in the cache when the rows are moved.
+_FEW_ROWS = 256
 
 
 @inline
@@ -40,6 +43,7 @@ def search_node(
     growth: Growth,
     record: np.record,
     place_missing: bool,
+    sides: Array,
     screens: bool | None,
     scans: bool | None,
     at_random: bool | None,
@@ -69,6 +73,7 @@ def search_node(
     if scans is not None:
         centre_rows(rows, node, work)
     tried, wanted, settled = 0, min(settings.variables_per_split, len(variables)), False
+    winning_lane, winners = NONE, Lineup(0, False, False)
     while tried < len(variables) and not (settled or (tried >= wanted and primary != NONE)):
         first, tried = tried, min(tried + LANES, wanted if tried < wanted else len(variables))
         if settings.shuffle:
@@ -79,6 +84,7 @@ def search_node(
             if screens is not None:
                 screened = screen(rows, lineup, keep, node, measure, batch)
             if at_random is not None:
+                winning_lane = NONE
                 screened = draw_cuts(rows, lineup, node, measure, batch, ~state + np.uint64(first))
             if not keep and forced < 0 and first < wanted:
                 rival = largest(where(lineup.lanes, load(batch.lanes, ACHIEVED), 0.0))
@@ -100,7 +106,7 @@ def search_node(
                 if screens is not None:
                     bar = max(to_beat, rival, batch.lanes[ACHIEVED, lane]) * (1 - 2 * TIE)
                     if not screened.coarse >> lane & 1:
-                        offer_step(coded, split, lane, rows, batch)
+                        offer_step(coded, split, lane, lineup, rows, batch)
                     elif batch.lanes[HOPE, lane] >= bar:
                         given = lane, screened.n_steps, bar, lineup, rows, node, measure, work
                         offer_refined(coded, split, *given)
@@ -127,8 +133,14 @@ def search_node(
                 keep_split(coded, growth, split)
                 if eligible and beats(split.score, best):
                     primary, best = used.splits - 1, split.score
+                    winning_lane, winners = lane if hopeful >> lane & 1 else NONE, lineup
                     settled = first >= wanted or not (keep or beats(record.impurity, best))
     record.primary, record.last_offer = primary, used.splits
+    if at_random is not None and winning_lane != NONE and rows.end - rows.start > _FEW_ROWS:
+        send_by_lane(
+            growth.splits[primary], winning_lane, sides[rows.start : rows.end], winners, batch
+        )
+        record.sent = True
     if settings.shuffle:
         _put_back(variables, tried)
 

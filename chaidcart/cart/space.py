@@ -1,5 +1,9 @@
 """Allocating what the growing kernels work in, since they allocate nothing themselves."""
 
+import threading
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from chaidcart.cart.batch import new_batch
@@ -31,6 +35,21 @@ _MOST_CELLS = 4096
 
 #: Steps × classes, each of which takes 200 bytes. With the most classes, a small node's steps fit.
 _MOST_SUMS = 100_000
+
+
+class Room(threading.local):
+    """Space that each thread `keeps` for its next tree, since fresh memory is slow to touch."""
+
+    def __init__(self, keeps: bool) -> None:
+        self.keeps = keeps
+        self.kept: dict[str, tuple[int, Any]] = {}
+
+    def lend(self, name: str, size: int, allocate: Callable[[], Any]) -> Any:
+        if not self.keeps:
+            return allocate()
+        if name not in self.kept or self.kept[name][0] != size:
+            self.kept[name] = size, allocate()
+        return self.kept[name][1]
 
 
 def _most_levels(coded: Coded) -> int:
@@ -92,7 +111,7 @@ def new_growth(
     room = 512 + int(1.1 * expected_nodes)
     used, nodes = np.zeros(1, USED), np.empty(room, NODE)
     used["nodes"] = used["pending"] = used["leaves"] = 1
-    nodes[0] = (*place, NONE, NONE, 0, 0, 0, 0, 0, 0, 0.0)
+    nodes[0] = (*place, NONE, NONE, 0, 0, 0, 0, 0, 0, False, 0.0)
     return Growth(
         nodes=nodes,
         totals=np.empty((room, RESPONSE + max(settings.n_classes, 1))),

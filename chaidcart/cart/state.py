@@ -163,6 +163,8 @@ NODE = np.dtype(
         ("last_surrogate", np.int32),
         ("stopped", np.int8),
         ("fallback", np.int8),
+        # Whether the search left the primary's sides in `Sample.side`.
+        ("sent", np.int8),
         ("impurity", np.float64),
     ],
     align=True,
