@@ -1,5 +1,7 @@
 """Exact CART and forests against scikit-learn on many shapes of data, on one thread."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -89,7 +91,11 @@ def word_counts():
         words = (size * rng.random(len(rows)) ** 3).astype(np.int32)
         x = sparse.csr_array((rng.integers(1, 4, len(rows)) * 1.0, (rows, words)), (n_rows, size))
         score = x @ rng.normal(size=size)
-        compare(f"counts of {size:,} words", x, (score > np.median(score)) * 1)
+        y = (score > np.median(score)) * 1
+        compare(f"counts of {size:,} words", x, y)
+        models = (library.RandomForestClassifier(TREES, n_jobs=1) for library in (ensemble, cc))
+        times = [seconds(partial(model.fit(x, y).predict, x)) for model in models]
+        report(f"counts of {size:,} words: forest, predict", "scikit-learn", *times, 1)
 
 
 def wide_prediction():

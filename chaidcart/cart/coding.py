@@ -32,7 +32,7 @@ FEW_CODES = 1024
 class Coded(NamedTuple):
     """The usable variables, numbered from 0. A code is a rank, a bin or a level."""
 
-    #: The same codes in two layouts. The second is the first again, unless `with_rows` made it.
+    #: The same codes in two layouts, or in one for both. See `with_rows`.
     by_variable: Codes
     by_row: Codes
     n_rows: int
@@ -150,13 +150,17 @@ def _code_column(data: Dataset, j: int, max_bins: int | None, codes: Array) -> t
 def _matrix(coded: Coded) -> Array:
     """The codes as columns × rows."""
     codes, n_columns = coded.by_variable, np.count_nonzero(coded.column != NONE)
-    data = codes.data if codes.data.dtype.kind == "f" else codes.data.view(f"u{codes.row_step}")
-    return data[: n_columns * coded.n_rows].reshape(n_columns, coded.n_rows)
+    dtype = codes.data.dtype
+    if dtype.kind != "f":
+        dtype = np.min_scalar_type(codes.mask)
+    strides = [step * codes.data.itemsize for step in (codes.column_step, codes.row_step)]
+    return np.ndarray((n_columns, coded.n_rows), dtype, codes.data, 0, strides)
 
 
-def with_rows(coded: Coded, n_threads: int) -> Coded:
-    """Lay out the codes by row too: a small node's rows are then few cache lines."""
-    return coded._replace(by_row=as_codes(transposed(_matrix(coded), n_threads), by_row=True))
+def with_rows(coded: Coded, only: bool, n_threads: int) -> Coded:
+    """Lay out the codes by row too, or `only` so: a small node's rows are then few cache lines."""
+    by_row = as_codes(transposed(_matrix(coded), n_threads), by_row=True)
+    return coded._replace(by_row=by_row, by_variable=by_row if only else coded.by_variable)
 
 
 def codes_of(coded: Coded, v: int) -> Array:

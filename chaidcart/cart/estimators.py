@@ -1,8 +1,6 @@
 """CARTClassifier and CARTRegressor."""
 
-import threading
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
 from functools import partial
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -114,19 +112,13 @@ class _CART(TreeModel):
         def score_folds(scorer: Scorer, least: float) -> list[Scored]:
             cells = data.n_rows * len(data.schema.columns)
             within = n_threads if cells > _LARGE else 1
-            across = (
-                min(within, 2) if cells > _LARGE else threads.thread_count(self.n_jobs, 10 * cells)
-            )
-            # Of two large folds, one is scored while the other grows.
-            turn = threading.Lock() if cells > _LARGE else nullcontext()
+            across = 1 if cells > _LARGE else threads.thread_count(self.n_jobs, 10 * cells)
 
             def score(fold: tuple[Array, Array]) -> Scored:
                 units, held = fold
                 share = np.sum(units if design.weight is None else units * design.weight)
                 options: Any = {"least_impurity": least * share, "n_threads": within, "fold": True}
-                with turn:
-                    grown = grower.grow(units, design.weight, seed, **options)
-                sequence = risk.sequence(*grown)
+                sequence = risk.sequence(*grower.grow(units, design.weight, seed, **options))
                 return scorer.score(sequence, held_out(data, held, sequence.tree))
 
             identity = row_identities(data, grower.coded) if design.cluster is None else None

@@ -70,7 +70,7 @@ class TreeGrower:
         )
         reads_rows = method is Method.SCREENING or (random_cuts and len(usable) <= _WIDEST_ROW)
         if reads_rows and limits.max_depth > _SHALLOW:
-            coded = with_rows(coded, n_threads)
+            coded = with_rows(coded, tried == len(usable) and not random_cuts, n_threads)
         self.coded, self.assembler = coded, Assembler(data, coded, values, criterion, surrogates)
         factor = criterion.impurity_factor
         self.settings = Settings(

@@ -68,7 +68,8 @@ def new_workspace(coded: Coded, settings: Settings, method: Method, size: int) -
         len(coded.unusual.by_row.other) * settings.variables_per_split // max(n_variables, 1)
     )
     staged = n_steps = bucketed = 0
-    if method is Method.SCREENING:
+    ordered = (coded.slot != NONE).any()
+    if method is Method.SCREENING and ordered:
         codes = int(coded.missing_code[coded.slot != NONE].max(initial=0))
         n_steps = min(
             codes + 1,
@@ -78,7 +79,7 @@ def new_workspace(coded: Coded, settings: Settings, method: Method, size: int) -
         staged, bucketed = min(size, STAGED), size
     elif method is Method.RANDOM:
         staged, n_steps = size, 2
-    sorts = method in (Method.SCREENING, Method.SORTING) or len(coded.unusual.usual)
+    sorts = (ordered and method in (Method.SCREENING, Method.SORTING)) or len(coded.unusual.usual)
     keys, digits = sorting_space(size if sorts else 0)
     return Workspace(
         variables=np.arange(n_variables, dtype=np.uint32),
@@ -127,7 +128,7 @@ def new_growth(
 
 def enlarged(growth: Growth, part: str, needed: int, finished: float) -> Growth:
     """With room for more nodes, splits or levels: as many as the `finished` share suggests."""
-    room, larger = int(needed * min(max(1.2 / finished, 1.3), 16)), {}
+    room, larger = int(needed * min(max(1.1 / finished, 1.3), 4)), {}
     for name in ("nodes", "totals", "pending", "ready") if part == "nodes" else (part,):
         old = getattr(growth, name)[: growth.used["nodes" if name == "totals" else name][0]]
         larger[name] = new = np.empty((room, *old.shape[1:]), old.dtype)

@@ -62,9 +62,8 @@ def _number_small(values: Array, numbers: Array) -> int:
     for first in range(0, len(values), 1024):
         block, own = values[first : first + 1024], numbers[first : first + 1024]
         for i in range(len(block)):
-            own[i] = number = np.int32(
-                block[i] if (block[i] >= 0) & (block[i] < _SMALL) else _SMALL
-            )
+            inside = (block[i] >= 0) & (block[i] < _SMALL)
+            own[i] = number = int(block[i] if inside else _SMALL)
             marks |= 1 << (number if number == block[i] else _SMALL)
         if marks >> _SMALL:
             return 0
