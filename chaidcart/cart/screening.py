@@ -42,7 +42,7 @@ from chaidcart.cart.steps import score_steps
 from chaidcart.jit import inline
 from chaidcart.lanes import Lanes, greater, largest, lesser, load, store, swapped, where
 from chaidcart.tree.candidates import NO_BRANCH
-from chaidcart.tree.gain import Measure
+from chaidcart.tree.gain import TIE, Measure
 
 #: Nodes of up to this many rows are gathered whole, and larger ones a chunk at a time, after
 #: a sample has shown the range of their codes.
@@ -147,7 +147,7 @@ def _range_from_sample(
 
 
 @inline
-def offer_step(
+def _offer_step(
     coded: Coded, split: np.record, lane: int, lineup: Lineup, rows: Rows, batch: Batch
 ) -> None:
     """Offer the step that `choose_steps` found for a lane."""
@@ -164,19 +164,25 @@ def offer_step(
 
 
 @inline
-def offer_refined(
+def offer_screened(
     coded: Coded,
     split: np.record,
     lane: int,
-    count: int,
-    bar: float,
+    to_beat: float,
+    screened: Screened,
     lineup: Lineup,
     rows: Rows,
     node: Node,
     measure: Measure,
     work: Workspace,
 ) -> None:
-    """Offer the best cut of a coarse lane, if it might gain `bar`."""
+    """Offer a lane's best cut. A coarse lane is refined first, if it might gain enough."""
+    if not screened.coarse >> lane & 1:
+        _offer_step(coded, split, lane, lineup, rows, work.batch)
+        return
+    count, bar = screened.n_steps, max(to_beat, work.batch.lanes[ACHIEVED, lane]) * (1 - 2 * TIE)
+    if work.batch.lanes[HOPE, lane] < bar:
+        return
     codes, batch = column_of(rows.codes, coded.column[split.variable]), work.batch
     gain, low, high = refine(
         codes, lane, count, bar, lineup, rows, node, measure, batch, work.keys, work.digits

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from chaidcart.cart.batch import ABSENT, ACHIEVED, HOPE, UPPER_HALF, Lineup
+from chaidcart.cart.batch import ABSENT, ACHIEVED, HOPE, UPPER_HALF, Batch, Lineup
 from chaidcart.cart.coding import Coded
 from chaidcart.cart.cuts import centre_rows, offer_scanned
 from chaidcart.cart.levels import count_levels
 from chaidcart.cart.offers import keep_split, offer_pair, record_levels
 from chaidcart.cart.random_cuts import draw_cuts, draw_subset, offer_drawn, send_by_lane
-from chaidcart.cart.screening import Screened, offer_refined, offer_step, screen
+from chaidcart.cart.screening import Screened, offer_screened, screen
 from chaidcart.cart.state import NONE, Growth, Node, Rows, Settings, Workspace
 from chaidcart.cart.steps import choose_steps
 from chaidcart.cart.unusual import list_entries, offer_unusual
@@ -86,13 +86,8 @@ def search_node(
             if at_random is not None:
                 winning_lane = NONE
                 screened = draw_cuts(rows, lineup, node, measure, batch, ~state + np.uint64(first))
-            if not keep and forced < 0 and first < wanted:
-                rival = largest(where(lineup.lanes, load(batch.lanes, ACHIEVED), 0.0))
-            hopeful &= load(batch.lanes, HOPE) > max(rival * (1 - TIE), floor if keep else best)
-            if hopeful & ~screened.coarse:
-                choose_steps(
-                    screened.n_steps, lineup.any_missing, screened.folded, screened.most, batch
-                )
+            competing = not keep and forced < 0 and first < wanted
+            hopeful, rival = _shortlist(lineup, screened, competing, floor if keep else best, batch)
         waiting |= hopeful
         while waiting and not settled:
             lane, waiting = lowest_bit(waiting), waiting & waiting - 1
@@ -104,12 +99,8 @@ def search_node(
             split.variable, split.reversed, split.score = v, False, 0.0
             if hopeful >> lane & 1:
                 if screens is not None:
-                    bar = max(to_beat, rival, batch.lanes[ACHIEVED, lane]) * (1 - 2 * TIE)
-                    if not screened.coarse >> lane & 1:
-                        offer_step(coded, split, lane, lineup, rows, batch)
-                    elif batch.lanes[HOPE, lane] >= bar:
-                        given = lane, screened.n_steps, bar, lineup, rows, node, measure, work
-                        offer_refined(coded, split, *given)
+                    given = lane, max(to_beat, rival), screened, lineup, rows, node, measure, work
+                    offer_screened(coded, split, *given)
                 if scans is not None:
                     offer_scanned(coded, split, place_missing, to_beat, rows, node, settings, work)
                 if at_random is not None:
@@ -118,13 +109,7 @@ def search_node(
                 size = count_levels(coded, v, rows, node, work)
                 if not place_missing:
                     clear(work.counts[size])
-                if at_random is None:
-                    split.score = best_subset(work.counts, size, measure, work.scratch, to_beat)
-                else:
-                    own = scramble(state - np.uint64(v + 1))
-                    split.score = draw_subset(size, measure, work, own)
-                if beats(split.score, to_beat):
-                    record_levels(growth, split, size, work)
+                _offer_levels(split, size, to_beat, state, measure, work, growth, at_random)
             elif at_random is None:
                 offer_unusual(coded, split, listed, rows, node, measure, work)
             if beats(split.score, to_beat):
@@ -143,6 +128,39 @@ def search_node(
         record.sent = True
     if settings.shuffle:
         _put_back(variables, tried)
+
+
+@inline
+def _shortlist(
+    lineup: Lineup, screened: Screened, competing: bool, to_beat: float, batch: Batch
+) -> tuple[int, float]:
+    """The lanes worth an offer and, if they are `competing`, the gain that one is sure to offer."""
+    rival = largest(where(lineup.lanes, load(batch.lanes, ACHIEVED), 0.0)) if competing else 0.0
+    hopeful = lineup.lanes & (load(batch.lanes, HOPE) > max(rival * (1 - TIE), to_beat))
+    if hopeful & ~screened.coarse:
+        choose_steps(screened.n_steps, lineup.any_missing, screened.folded, screened.most, batch)
+    return hopeful, rival
+
+
+@inline
+def _offer_levels(
+    split: np.record,
+    size: int,
+    to_beat: float,
+    state: np.uint64,
+    measure: Measure,
+    work: Workspace,
+    growth: Growth,
+    at_random: bool | None,
+) -> None:
+    """Offer a grouping of the levels that were just counted."""
+    if at_random is None:
+        split.score = best_subset(work.counts, size, measure, work.scratch, to_beat)
+    else:
+        own = scramble(state - np.uint64(split.variable + 1))
+        split.score = draw_subset(size, measure, work, own)
+    if beats(split.score, to_beat):
+        record_levels(growth, split, size, work)
 
 
 @inline
