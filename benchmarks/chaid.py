@@ -115,6 +115,24 @@ def design():
                 )
 
 
+def design_otherwise():
+    """The same ratio for other targets and for Kass's method, on one thread."""
+    rng = np.random.default_rng(1)
+    weight, noise = rng.lognormal(0, 0.5, 100_000), rng.normal(size=100_000)
+    for name, (X, y) in {"nominal": nominal(100_000), "numeric": continuous(100_000)}.items():
+        fits = {
+            "regression": (cc.CHAIDRegressor(n_jobs=1), y + 0.3 * noise),
+            "4 classes": (cc.CHAIDClassifier(n_jobs=1), 2 * y + (noise > 0)),
+            "kass": (cc.CHAIDClassifier("kass", n_jobs=1), y),
+        }
+        for kind, (model, target) in fits.items():
+            for clusters in (100, 2000, 20_000):
+                cluster = rng.integers(clusters, size=len(y))
+                ours = fit_seconds(model, X, target, weight, strata=cluster % 20, cluster=cluster)
+                ratio = ours / fit_seconds(model, X, target)
+                check(f"{name}, {kind}, {clusters:,} clusters", ratio, 5, "×")
+
+
 def many_levels():
     """One node's merging of 1,000 levels."""
     rng = np.random.default_rng(2)
@@ -134,4 +152,14 @@ def many_levels():
             check(f"{method}, 1,000 levels, {name}", taken, 1, " s")
 
 
-CASES = [hundred_thousand, text, worded, million, million_text, small, design, many_levels]
+CASES = [
+    hundred_thousand,
+    text,
+    worded,
+    million,
+    million_text,
+    small,
+    design,
+    design_otherwise,
+    many_levels,
+]
