@@ -28,8 +28,8 @@ def thread_count(n_jobs: int | None, cells: float = float("inf")) -> int:
     return max(1, cpu_count() + 1 + (n_jobs or -1))
 
 
-def even_slices(length: int, count: int) -> list[slice]:
-    ends = [length * k // max(count, 1) for k in range(count + 1)]
+def even_slices(stop: int, count: int, start: int = 0) -> list[slice]:
+    ends = [start + (stop - start) * k // max(count, 1) for k in range(count + 1)]
     return list(map(slice, ends, ends[1:]))
 
 

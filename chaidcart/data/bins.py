@@ -96,6 +96,13 @@ def _search_edges(column: np.ndarray, high: np.ndarray, missing: int, codes: np.
             out[i] = found[i] if block[i] == block[i] else missing
 
 
+def read_only_floats(numbers: np.ndarray) -> np.ndarray:
+    """As contiguous float64, so that one compiled form serves read-only and writable arrays."""
+    values = np.ascontiguousarray(numbers, np.float64).view()
+    values.flags.writeable = False
+    return values
+
+
 def bin_codes(
     column: np.ndarray, high: np.ndarray, out: np.ndarray, missing: int | None = None
 ) -> np.ndarray:
@@ -103,7 +110,6 @@ def bin_codes(
 
     Values above the last edge join the last bin. NaN gets `missing`, by default `len(high)`.
     """
-    values = np.ascontiguousarray(column, np.float64).view()
-    values.flags.writeable = False  # one compiled form serves read-only and writable columns
+    values = read_only_floats(column)
     _search_edges(values, high, len(high) if missing is None else missing, out)
     return out

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from chaidcart import threads
+from chaidcart.data.bins import read_only_floats
 from chaidcart.data.dataset import Dataset, MatrixColumns, Predictors
 from chaidcart.data.design import read_design
 from chaidcart.data.infer import (
@@ -164,9 +165,7 @@ def encode(schema: Schema, X: Any, model: str = "the model", warn: bool = True) 
 def _inf(numbers: Array) -> bool:
     if numbers.size < _LONG or numbers.dtype != np.float64 or not numbers.flags.forc:
         return bool(np.isinf(numbers).any())
-    flat = numbers.ravel("K")
-    flat.flags.writeable = False  # one compiled form serves read-only and writable arrays
-    return _count_infinite(flat) > 0
+    return _count_infinite(read_only_floats(numbers.ravel("K"))) > 0
 
 
 @lean

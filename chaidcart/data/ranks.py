@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from chaidcart.data.bins import read_only_floats
+from chaidcart.data.hashing import slot_of
 from chaidcart.data.schema import Array
 from chaidcart.jit import inline, lean
 
 _ONE, _SIGN = np.uint64(1), np.uint64(1 << 63)
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 _GAVE_UP = -1
 
 #: In a column this long, up to so many distinct values are found by hashing.
@@ -37,8 +38,7 @@ def ranked(column: Array, ranks: Array, most: int) -> tuple[int, Array]:
 
 def _rank_few(column: Array, ranks: Array) -> Array | None:
     """Number the values in any order and then rank the numbers, or give up if they are many."""
-    values = np.ascontiguousarray(column, np.float64).view()
-    values.flags.writeable = False  # one compiled form serves read-only and writable columns
+    values = read_only_floats(column)
     if marks := _number_small(values, ranks):
         numbers = [number for number in range(_SMALL) if marks >> number & 1]
         seen = np.array(numbers, np.float64)
@@ -75,7 +75,7 @@ def _number_in_turn(bits: Array, numbers: Array, seen: Array, slots: Array) -> i
     """Number the values as they first appear, by linear probing. A slot holds a number plus 1."""
     count = 0
     for row in range(len(bits)):
-        at = (bits[row] ^ bits[row] >> np.uint64(32)) * _MIXER >> np.uint64(64 - _SLOT_BITS)
+        at = slot_of(bits[row], _SLOT_BITS)
         while not (slots[at] and seen[slots[at] - _ONE] == bits[row]):
             if slots[at]:
                 at = (at + _ONE) & np.uint64(len(slots) - 1)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from chaidcart.data.hashing import GOLDEN, slot_of
 from chaidcart.data.schema import Array
 from chaidcart.jit import inline, lean
 from chaidcart.machine import eight_bytes
@@ -17,8 +18,6 @@ from chaidcart.machine import eight_bytes
 _FEWEST_ROWS = 20_000
 _MOST_LABELS = 127
 _SLOT_BITS = 11
-#: Odd, so that multiplying by it loses nothing.
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 #: A label's first bytes are read as four words, whatever its length: a loop would be mispredicted.
 _HEAD, _ZERO = 32, np.uint64(0)
@@ -147,8 +146,8 @@ def _number(
         a, b, c, d = _head(text, start, size, short)
         key = a + b * np.uint64(3) + c * np.uint64(5) + d * np.uint64(9)
         for k in range(_HEAD, 0 if short else size, 8):
-            key = key * _MIXER + _word(text, start + k, size - k)
-        at = (key ^ key >> np.uint64(32)) * _MIXER >> np.uint64(64 - _SLOT_BITS)
+            key = key * GOLDEN + _word(text, start + k, size - k)
+        at = slot_of(key, _SLOT_BITS)
         while True:
             label = labels[slots[at]]
             differs = label.a ^ a | np.uint64(label.length ^ size)
@@ -160,14 +159,8 @@ def _number(
                     return found + 1
                 examples[found], found = row, found + 1
                 label, slots[at] = labels[found], found
-                label.a, label.b, label.c, label.d, label.start, label.length = (
-                    a,
-                    b,
-                    c,
-                    d,
-                    start,
-                    size,
-                )
+                label.a, label.b, label.c, label.d = a, b, c, d
+                label.start, label.length = start, size
                 break
             at = (at + np.uint64(1)) % np.uint64(2**_SLOT_BITS)
         codes[row] = slots[at] - 1

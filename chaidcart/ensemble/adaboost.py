@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
@@ -101,7 +102,7 @@ class _AdaBoost(Copies):
             else:
                 member = learn(design.frequency, weight if t else design.weight, seed)
             loss = self._losses(member, data, n_threads)
-            mass = weight if design.frequency is None else design.frequency * weight
+            mass = replace(design, weight=weight).mass()
             error = float(np.sum(mass * loss) / mass.sum())
             if error == 0:
                 yield Round(member, error, say_so_far + _CERTAINTY)
@@ -115,9 +116,7 @@ class _AdaBoost(Copies):
             loss -= loss.max()
             loss *= say
             weight = np.multiply(weight, np.exp(loss, out=loss), out=loss)
-            weight *= design.n_units / np.sum(
-                weight if design.frequency is None else design.frequency * weight
-            )
+            weight *= design.n_units / replace(design, weight=weight).mass().sum()
             np.maximum(weight, _LIGHTEST, out=weight)
             say_so_far += say
 

@@ -150,9 +150,7 @@ class TreeSum(MemberSum):
 
 
 def _even_spans(first: int, last: int, most: int) -> list[slice]:
-    count = -(-(last - first) // most)
-    ends = [first + (last - first) * k // max(count, 1) for k in range(count + 1)]
-    return list(map(slice, ends, ends[1:]))
+    return threads.even_slices(last, -(-(last - first) // most), first)
 
 
 def dense_block(rows: Predictors, used: Array, span: slice) -> Array:
