@@ -40,6 +40,8 @@ def grow(
 ) -> int:
     """Grow until finished, until out of room, or until `budget` rows are searched or moved.
 
+    A node also counts its variables, which in wide, sparse data take longer than its rows.
+
     Growth is depth first, or best split first where the leaves are limited. The last four
     arguments are True or None, so that what is not asked for is not compiled.
     """
@@ -104,7 +106,7 @@ def grow(
             if scans is not None:
                 _move_orders(sample, settings, record, middle)
             _add_children(growth, record, middle)
-        budget -= rows.end - rows.start
+        budget -= rows.end - rows.start + settings.variables_per_split
     return FINISHED
 
 
