@@ -149,7 +149,7 @@ def _number(
             key = key * GOLDEN + _word(text, start + k, size - k)
         at = slot_of(key, _SLOT_BITS)
         while True:
-            label = labels[slots[at]]
+            label: Any = labels[slots[at]]
             differs = label.a ^ a | np.uint64(label.length ^ size)
             differs |= _ZERO if short else label.b ^ b | label.c ^ c | label.d ^ d
             if not differs and (short or _same_tail(text, start, label.start, size)):
