@@ -162,3 +162,37 @@ def test_a_few_rows_that_hold_all_the_weight_prove_nothing(seed):
     X, y, weight = rng.normal(size=(5000, 3)), rng.normal(size=5000), rng.lognormal(0, 40, 5000)
     assert cc.CHAIDRegressor().fit(X, y, weight).get_n_leaves() == 1
     assert cc.CHAIDClassifier().fit(X, y > 0, weight).get_n_leaves() == 1
+
+
+def planted_steps(classes, steps, seed, n=20_000):
+    """A target that rises with `steps`, in a design of few clusters."""
+    rng = np.random.default_rng(seed)
+    cluster = rng.integers(30, size=n)
+    z = 0.5 * steps + rng.normal(0, 0.3, 30)[cluster] + rng.normal(size=n)
+    y = np.digitize(z, [0.5, -0.5, -1][: classes - 1]) if classes else z
+    return y, {"sample_weight": rng.lognormal(0, 0.5, n), "strata": cluster % 5, "cluster": cluster}
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+@pytest.mark.parametrize("planted", [2, 3])
+def test_exhaustive_merging_finds_the_planted_groups_among_few_clusters(classes, planted):
+    level, found = np.arange(20_000) % 9, []
+    for seed in range(10):
+        y, design = planted_steps(classes, level % planted, seed)
+        X = pd.DataFrame({"level": pd.Categorical(level)})
+        leaf = chaid(y, method="exhaustive", max_depth=1).fit(X, y, **design).apply(X)
+        found.append(same_partition(leaf, level % planted))
+    assert sum(found) >= 7
+
+
+@pytest.mark.parametrize("classes", [0, 2])
+@pytest.mark.parametrize("missing_step", [1, 1.5])
+def test_missing_values_stay_alone_only_if_they_differ(classes, missing_step):
+    level, found = np.arange(20_000) % 3, []
+    steps = np.array([0, 1, missing_step])[level]
+    for seed in range(10):
+        y, design = planted_steps(classes, steps, seed)
+        X = pd.DataFrame({"x": np.array([0, 1, np.nan])[level]})
+        leaf = chaid(y, method="kass", max_depth=1).fit(X, y, **design).apply(X)
+        found.append(same_partition(leaf, steps))
+    assert sum(found) >= 8

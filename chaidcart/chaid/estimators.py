@@ -46,7 +46,8 @@ _PARAMETERS = """
     alpha_split : float
         A node splits if its best adjusted p-value is at most this.
     alpha_merge : float
-        With "kass", two groups merge if their p-value is above this.
+        With "kass", two groups merge if their p-value is above this. Under a survey design, it
+        also decides whether missing values join a group of an ordered variable.
     test : "pearson" or "likelihood"
         The chi-square for a nominal target. Ordered classes and numbers have their own tests.
     adjust : "auto", "node", "predictor" or "none"

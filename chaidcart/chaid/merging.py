@@ -21,9 +21,6 @@ from chaidcart.stats.independence import (
 from chaidcart.stats.multipliers import log_groupings, log_pairs_examined
 from chaidcart.stats.tails import log_chi2_tail
 
-#: Under a design, exhaustive CHAID compares the groupings of at most this many cells.
-MAX_DESIGN_CELLS = 128
-
 
 class _Groups(NamedTuple):
     """Groups being merged. Each goes by its first category, whose row holds its counts."""
@@ -39,12 +36,15 @@ class _Groups(NamedTuple):
     #: the partner is _STALE, that ln p is only an upper bound.
     partner: Array
     likeness: Array
+    #: For each merge, by the groups it left: the group that went, its new home, and their ln p.
+    path: Array
     #: Room for the table and survey of two groups.
     pair: Array
     pair_survey: Survey
 
 
 _STALE, _NOBODY = -2, -1
+_MERGE = np.dtype([("group", "i4"), ("home", "i4"), ("log_p", "f8")])
 
 
 @jit
@@ -57,8 +57,10 @@ def _start(table: Array, survey: Survey, group: Array, ordered: bool, floating: 
     home, partner, likeness = np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size)
     for g in range(size):
         home[g], partner[g], likeness[g] = g, _STALE, math.inf
-    pair = np.zeros((2, table.shape[1]))
-    return _Groups(table, survey, home, ordered, floating, partner, likeness, pair, pair_survey)
+    path, pair = np.empty(size, _MERGE), np.zeros((2, table.shape[1]))
+    return _Groups(
+        table, survey, home, ordered, floating, partner, likeness, path, pair, pair_survey
+    )
 
 
 @lean
@@ -169,11 +171,15 @@ def _join(groups: _Groups, a: int, rule: Rule, small: float) -> None:
 
 
 @lean
-def _join_most_alike(groups: _Groups, rule: Rule, small: float, unless_different: bool) -> bool:
-    """Make the next merge, if there is one."""
+def _join_most_alike(
+    groups: _Groups, rule: Rule, small: float, left: int, alike_only: bool
+) -> bool:
+    """Make the next merge, which leaves `left` groups, if there is one."""
     a = _most_alike(groups, rule, small)
-    if a == _NOBODY or (unless_different and groups.likeness[a] <= rule.log_alpha_merge):
+    if a == _NOBODY or (alike_only and groups.likeness[a] <= rule.log_alpha_merge):
         return False
+    step = groups.path[left]
+    step.group, step.home, step.log_p = groups.partner[a], a, groups.likeness[a]
     _join(groups, a, rule, small)
     return True
 
@@ -201,8 +207,8 @@ def _fewest_rows(table: Array) -> float:
 
 @spliced
 def _whole_log_p(table: Array, survey: Survey, group: Array, test: int) -> float:
-    groups, merged = regroup(table, survey, group)
-    return _log_p(groups, merged, test) if len(groups) > 1 else math.inf
+    groups = merge_rows(table, group)
+    return _log_p(groups, survey, test) if len(groups) > 1 else math.inf
 
 
 @jit
@@ -217,33 +223,52 @@ def _merge(
 ) -> Array:
     """Join the most alike pairs that include a group of under `small` rows, while there are any.
 
-    With `small` infinite, every pair is eligible. Kass's method then stops at two groups or where
-    all pairs differ. Exhaustive CHAID goes down to two, and keeps the grouping on that path whose
-    whole table has the smallest p.
+    With `small` infinite, every pair is eligible, and Kass's method stops at two groups or where
+    all pairs differ.
     """
     if _fewest_rows(merge_rows(table, group)) >= small:
         return group
-    groups, by_likeness = _start(table, survey, group, ordered, floating), small == math.inf
-    exhaustive, most = by_likeness and rule.exhaustive, len(table)
-    if len(survey.products):
-        most = max(2, MAX_DESIGN_CELLS // (table.shape[1] - FIRST_CLASS))
-    best, least = group, math.inf
-    for remaining in range(len(groups.home), 1, -1):
-        if exhaustive and remaining <= most:
-            merged = _numbered(groups.home, group)
-            log_p = _whole_log_p(table, survey, merged, rule.test)
-            if smaller(log_p, least):
-                best, least = merged, log_p
-        if by_likeness and remaining == 2:
+    groups = _start(table, survey, group, ordered, floating)
+    by_likeness = small == math.inf
+    for left in range(len(groups.home) - 1, 1 if by_likeness else 0, -1):
+        if not _join_most_alike(groups, rule, small, left, by_likeness):
             break
-        if not _join_most_alike(groups, rule, small, by_likeness and not exhaustive):
-            break
-    return best if exhaustive else _numbered(groups.home, group)
+    return _numbered(groups.home, group)
+
+
+@jit
+def _merge_exhaustively(
+    table: Array, survey: Survey, group: Array, ordered: bool, rule: Rule
+) -> Array:
+    """Join the most alike pairs to the end, and keep the grouping on that path of smallest p.
+
+    Under a design that p is Fisher's combination of the merges still to come. The whole table's
+    would follow its denominator's few degrees of freedom, which change with the number of groups.
+    """
+    groups, plain = _start(table, survey, group, ordered, -1), not len(survey.products)
+    size, path, combined = len(groups.home), groups.path, 0.0
+    log_p = np.full(size + 1, math.inf)
+    for count in range(size, 1, -1):
+        if plain:
+            log_p[count] = _whole_log_p(table, survey, _numbered(groups.home, group), rule.test)
+        _join_most_alike(groups, rule, math.inf, count - 1, False)
+    for count in range(2, 0 if plain else size + 1):
+        combined -= 2 * path[count - 1].log_p
+        log_p[count] = log_chi2_tail(combined, 2.0 * (count - 1))
+    best, home = size, np.arange(size).astype(np.int32)
+    for count in range(size - 1, 1, -1):
+        best = count if smaller(log_p[count], log_p[best]) else best
+    for left in range(best, size):
+        home[path[left].group] = path[left].home
+    return _numbered(home, group)
 
 
 @spliced
 def _place_missing(table: Array, survey: Survey, group: Array, rule: Rule) -> Array:
-    """Attach the last category to its most alike group, unless alone it gives a smaller p."""
+    """Attach the last category to its most alike group, unless alone it gives a smaller p.
+
+    Under a design it stays alone if it differs from that group, or if there is no other.
+    """
     alone = int(group[-2]) + 1
     group[-1] = alone
     groups = _start(table, survey, group, True, alone)
@@ -252,12 +277,14 @@ def _place_missing(table: Array, survey: Survey, group: Array, rule: Rule) -> Ar
         log_p = _likeness(groups, g, alone, rule.test, likeness)
         if smaller(likeness, log_p):
             nearest, likeness = g, log_p
-    apart = _whole_log_p(table, survey, group, rule.test)
-    group[-1] = nearest
-    if smaller(apart, _whole_log_p(table, survey, group, rule.test)):
-        group[-1] = alone
-    floating = alone if group[-1] == alone else -1
-    return _merge(table, survey, group, True, floating, rule, rule.min_leaf)
+    if len(survey.products):
+        stays = alone == 1 or likeness <= rule.log_alpha_merge
+    else:
+        apart = _whole_log_p(table, survey, group, rule.test)
+        group[-1] = nearest
+        stays = smaller(apart, _whole_log_p(table, survey, group, rule.test))
+    group[-1] = alone if stays else nearest
+    return _merge(table, survey, group, True, alone if stays else -1, rule, rule.min_leaf)
 
 
 @jit
@@ -280,8 +307,11 @@ def offer_merged_split(
     group = occupied(table)
     if floating:
         group[-1] = -1
-    for small in (math.inf, rule.min_leaf):
-        group = _merge(table, survey, group, not nominal, -1, rule, small)
+    if rule.exhaustive:
+        group = _merge_exhaustively(table, survey, group, not nominal, rule)
+    else:
+        group = _merge(table, survey, group, not nominal, -1, rule, math.inf)
+    group = _merge(table, survey, group, not nominal, -1, rule, rule.min_leaf)
     if floating:
         group = _place_missing(table, survey, group, rule)
     groups = len(merge_rows(table, group))
