@@ -116,7 +116,7 @@ def design():
 
 
 def design_otherwise():
-    """The same ratio for other targets and for Kass's method, on one thread."""
+    """The same ratio for other targets and for the multiway methods, on one thread."""
     rng = np.random.default_rng(1)
     weight, noise = rng.lognormal(0, 0.5, 100_000), rng.normal(size=100_000)
     for name, (X, y) in {"nominal": nominal(100_000), "numeric": continuous(100_000)}.items():
@@ -124,6 +124,7 @@ def design_otherwise():
             "regression": (cc.CHAIDRegressor(n_jobs=1), y + 0.3 * noise),
             "4 classes": (cc.CHAIDClassifier(n_jobs=1), 2 * y + (noise > 0)),
             "kass": (cc.CHAIDClassifier("kass", n_jobs=1), y),
+            "exhaustive": (cc.CHAIDClassifier("exhaustive", n_jobs=1), y),
         }
         for kind, (model, target) in fits.items():
             for clusters in (100, 2000, 20_000):

@@ -36,7 +36,7 @@ MAX_MERGED_LEVELS = 10_000
 #: A design-based test holds the covariance of every pair of a variable's category × class totals.
 MAX_DESIGN_TOTALS = 4_000
 
-_LONGEST_SWEEP, _SWEEP_CELLS = 24, 30_000
+_LONGEST_SWEEP, _SWEEP_CELLS = 24, 120_000
 #: Pairs of categories × the cost of a test, from which a search may keep Ctrl-C waiting.
 _LONG_SEARCH = 1_000_000
 _NO_PRODUCTS = np.empty((0, 0, 0))

@@ -25,7 +25,7 @@ from chaidcart.tree.counting import MemoryRows
 
 
 class Domain(NamedTuple):
-    """One node's entries: a row's weight in its class, or its weight and its weighted deviation."""
+    """One node's rows, with where their clusters and strata start."""
 
     entries: Entries
     n_rows: int
@@ -91,15 +91,18 @@ class Domains:
         else:
             drawn = np.bincount(self.stratum[rows[_run_starts(design.cluster, rows)[:-1]]])
         self.inflation, self.centring = stratum_factors(drawn)
-        self.mass = design.mass()
-        self.units = np.empty(0) if design.frequency is None else design.frequency
-        target = source.layout.schema.target
-        self.scores = np.argsort(target.order).astype(np.float64) if target.ordinal else None
+        target, y = source.layout.schema.target, source.y
+        if target.ordinal:
+            y = np.argsort(target.order).astype(np.float64)[y]
+        self.centred = target.classes is None
         self.classes = 0 if target.ordinal else target.n_classes
+        units = np.empty(0) if design.frequency is None else design.frequency
+        classes, numbers = (y, np.empty(0)) if self.classes else (np.empty(0, np.int32), y)
+        codes = source.codes.ravel()
+        self.entries = Entries(rows, codes, design.mass(), units, classes, numbers, 0.0)
 
     def __call__(self, node: int, centre: float) -> Domain:
         rows, design = self.source.rows(node), self.source.design
-        y, values = (gathered(column[None], rows)[0] for column in (self.source.y, self.mass))
         start, clusters = _run_starts(self.stratum, rows), NO_CLUSTERS
         stratum = self.stratum[rows[start[:-1]]]
         if design.cluster is not None:
@@ -107,12 +110,7 @@ class Domains:
             drawn = len(clusters) - 1
         else:
             drawn = len(rows) if design.frequency is None else design.frequency[rows].sum()
-        slot, shape = y, (self.classes, self.classes)
-        if not self.classes:
-            deviation = y - centre if self.scores is None else self.scores[y]
-            slot, shape = np.tile(np.arange(2, dtype=np.int32), len(rows)), (2, 1)
-            values = np.column_stack([values, values * deviation]).ravel()
-            rows, start, clusters = rows.repeat(2), 2 * start, 2 * clusters
-        entries = Entries(rows, slot, values, self.units, self.source.codes.ravel())
+        shape = (self.classes, self.classes) if self.classes else (2, 1)
+        entries = self.entries._replace(rows=rows, centre=centre if self.centred else 0.0)
         strata = Strata(start, self.inflation[stratum], self.centring[stratum])
         return Domain(entries, design.n_rows, *shape, clusters, strata, float(drawn - len(stratum)))

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from chaidcart.chaid.offers import NODE, Rule, smaller
-from chaidcart.chaid.testing import judge, offer, regroup, survey_for
+from chaidcart.chaid.testing import judge, offer, survey_for
 from chaidcart.data.schema import Array
 from chaidcart.jit import jit, lean, spliced
-from chaidcart.stats.design_based import Survey, guard_statistic
+from chaidcart.stats.design_based import Survey, guard_statistic, merge_products, residual_products
 from chaidcart.stats.independence import (
     ANOVA,
     ROW_EFFECTS,
@@ -31,7 +31,8 @@ class _Search(NamedTuple):
 
     table: Array
     products: Array
-    #: Whether groupings are ranked by their guard. Ordered classes are then scored in `table`.
+    #: Whether groupings are ranked by their guard. Ordered classes are then scored in `table`,
+    #: and the products are those of residuals.
     guarded: bool
     side: Array
     sides: Array
@@ -162,10 +163,12 @@ def offer_tested_split(
     if present < 2:
         return
     survey = survey_for(table, products, df, rule.test)
-    two = regroup(table, survey, side)[1]
     # A design effect estimated from few clusters is noisy enough to misplace a clear cut.
     guarded = rule.adjust == NODE and len(products) > 0
     scored = score_moments(table) if guarded and rule.test == ROW_EFFECTS else table
+    if guarded:
+        products = residual_products(scored, products, rule.test >= ANOVA)
+    two = Survey(merge_products(products, side, 2 if len(products) else 0), df, survey.correlation)
     sides, best_side = np.empty((2, scored.shape[1])), np.ones(present, np.int32)
     best = np.zeros(2)
     best[0] = math.inf

@@ -139,7 +139,8 @@ class _Groups(NamedTuple):
         own = self.totals[:, span.start * width : span.stop * width].tocsr()
         category, slot = np.divmod(own.indices.astype(np.int32), width)
         rows = np.arange(own.nnz, dtype=np.uint32)
-        entries = Entries(rows, slot, own.data, np.empty(0), category.astype(np.uint16))
+        absent = np.empty(0)
+        entries = Entries(rows, category.astype(np.uint16), own.data, absent, slot, absent, 0.0)
         strata = Strata(own.indptr.astype(np.int64), self.scale, self.scale)
         return sum_products(entries, lay_out([0], [position], width, 0), NO_CLUSTERS, strata)
 

@@ -26,6 +26,7 @@ from chaidcart.stats.independence import (
     Outcome,
     chi_square_statistic,
     column_total,
+    merge_rows,
     squares_about_mean,
     sums_of_squares,
 )
@@ -184,36 +185,53 @@ def _response(table: np.ndarray, k: int, numeric: bool) -> tuple[float, float]:
     return total / weight, squares_about_mean(total, squares, weight) / weight
 
 
-@inline
-def _residual_product(product: np.ndarray, width: int, k: int, mean: float, numeric: bool) -> float:
-    """The covariance of two groups' totals of residuals from the mean, given their `product`."""
-    own, weighing = (1, 1) if numeric else (k, width)
-    covariance = product[own * width + own]
-    for i in range(weighing):
-        covariance -= mean * (product[own * width + i] + product[i * width + own])
-        for j in range(weighing):
-            covariance += mean * mean * product[i * width + j]
-    return covariance
+@jit
+def residual_products(table: np.ndarray, products: np.ndarray, numeric: bool) -> np.ndarray:
+    """`products` for the groups' totals of residuals from the table's mean, one for each response.
+
+    TOGETHER and ALONE follow as before, and all are additive over the same table's groups.
+    """
+    groups, width = len(table), table.shape[1] - FIRST_CLASS
+    responses, weighing = (1, 1) if numeric else (width, width)
+    weight, means = column_total(table, WEIGHT), np.empty(responses)
+    for k in range(responses):
+        means[k] = column_total(table, FIRST_CLASS + k) / weight
+    residuals = np.empty((groups, groups, responses + 2))
+    for g in range(groups):
+        for h in range(groups):
+            weights = 0.0
+            for i in range(weighing):
+                for j in range(weighing):
+                    weights += products[g, h, i * width + j]
+            for k in range(responses):
+                own, mixed = 1 if numeric else k, 0.0
+                for i in range(weighing):
+                    mixed += products[g, h, own * width + i] + products[g, h, i * width + own]
+                square = products[g, h, own * width + own]
+                residuals[g, h, k] = square - means[k] * (mixed - means[k] * weights)
+            for column in TOGETHER, ALONE:
+                residuals[g, h, column] = products[g, h, column]
+    return residuals
 
 
 @jit
 def survey_of(table: np.ndarray, products: np.ndarray, df: float, numeric: bool) -> Survey:
     """Estimate the correlations within clusters from the design effect of the domain's means."""
-    width = table.shape[1] - FIRST_CLASS
-    whole = merge_products(products, np.zeros(len(table), np.int32), 1)[0, 0]
-    correlation = np.zeros(1 if numeric else width)
+    together = np.zeros(len(table), np.int32)
+    merged = merge_rows(table, together), merge_products(products, together, 1)
+    whole = residual_products(*merged, numeric)[0, 0]
+    correlation = np.zeros(len(whole) - 2)
     pairs = whole[TOGETHER] - whole[ALONE]
     for k in range(len(correlation)):
-        mean, variance = _response(table, k, numeric)
+        variance = _response(table, k, numeric)[1]
         if variance > 0 and pairs > 1e-9 * whole[ALONE]:
-            excess = _residual_product(whole, width, k, mean, numeric) / variance - whole[ALONE]
-            correlation[k] = min(max(excess / pairs, 0.0), 1.0)
+            correlation[k] = min(max((whole[k] / variance - whole[ALONE]) / pairs, 0.0), 1.0)
     return Survey(products, df, correlation)
 
 
 @inline
 def _null_covariances(
-    survey: Survey, g: int, width: int, k: int, mean: float, variance: float, numeric: bool
+    survey: Survey, g: int, k: int, variance: float
 ) -> tuple[float, float, float, float]:
     """Group g's residual total: its variance and its covariance with the whole domain's.
 
@@ -224,10 +242,9 @@ def _null_covariances(
         product = survey.products[g, h]
         shared = survey.correlation[k] * (product[TOGETHER] - product[ALONE])
         modelled = variance * (product[ALONE] + shared)
-        observed = _residual_product(product, width, k, mean, numeric)
-        across, across_observed = across + modelled, across_observed + observed
+        across, across_observed = across + modelled, across_observed + product[k]
         if g == h:
-            own, own_observed = modelled, observed
+            own, own_observed = modelled, product[k]
     return own, across, own_observed, across_observed
 
 
@@ -238,9 +255,10 @@ def guard_statistic(table: np.ndarray, survey: Survey, numeric: bool) -> tuple[f
     Every group is compared with the rest on every response. The variance is that of rows which
     share one variance and one correlation within clusters. Where the design's own variance of the
     null residuals is larger, z² is discounted for skew. Also gives that variance's freedom.
+
+    The survey holds the table's `residual_products`.
     """
-    groups, width = len(table), table.shape[1] - FIRST_CLASS
-    weight = column_total(table, WEIGHT)
+    groups, weight = len(table), column_total(table, WEIGHT)
     # The pooled variance rests on Kish's effective size: a row with most weight is its own mean.
     squared = 0.0
     for g in range(groups):
@@ -253,7 +271,7 @@ def guard_statistic(table: np.ndarray, survey: Survey, numeric: bool) -> tuple[f
         mean, variance = _response(table, k, numeric)
         if variance == 0:
             continue
-        null = width, k, mean, variance * (1 + 1 / freedom), numeric
+        null = k, variance * (1 + 1 / freedom)
         whole = whole_observed = 0.0
         for g in range(groups):
             _, across, _, across_observed = _null_covariances(survey, g, *null)
@@ -271,8 +289,10 @@ def guard_statistic(table: np.ndarray, survey: Survey, numeric: bool) -> tuple[f
     return statistic / expectation, freedom
 
 
-@lean
+@jit
 def design_guard(table: np.ndarray, survey: Survey, numeric: bool, df: float) -> float:
-    """ln p of `guard_statistic`. `df` is that of the test being guarded."""
-    statistic, freedom = guard_statistic(table, survey, numeric)
+    """ln p of `guard_statistic`, whose numerator is given `df` degrees of freedom."""
+    residuals = residual_products(table, survey.products, numeric)
+    null = Survey(residuals, survey.df, survey.correlation)
+    statistic, freedom = guard_statistic(table, null, numeric)
     return log_f_tail(statistic, df, df * freedom)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chaidcart.jit import inline, lean
+from chaidcart.jit import brisk, inline
 from chaidcart.stats.totals import Nesting, Totals
 
 Array = np.ndarray
@@ -24,23 +24,24 @@ def stratum_factors(sizes: Array) -> tuple[Array, Array]:
 
 
 class _Cells(NamedTuple):
-    """One response's part of `Totals`. Without clusters, `cluster` repeats `stratum`."""
+    """`Totals` as a kernel reads them. Without clusters, `cluster` repeats `stratum`."""
 
     domain: Array
     stratum: Array
     cluster: Array
-    weight: Array
-    response: Array
-    #: Only without clusters: the units, and Σw², Σw²y and Σw²y².
+    #: A row for the weights, and one for each response.
+    weighted: Array
+    #: Only without clusters: the units, the same under squared weights, and those of y².
     n: Array
     squared: Array
+    squares: Array
 
 
-#: A domain's sums in the cluster and the stratum at hand, its results so far, and that cluster.
-_RUNNING = np.dtype(
-    [(name, "f8") for name in ("score", "total", "squares", "variance", "units", "strata")]
-    + [("cluster", "i8")]
-)
+#: For a domain and a response: its sums in the cluster and the stratum at hand, and its result.
+_SCORES = np.dtype([(name, "f8") for name in ("score", "total", "squares", "variance")])
+
+#: A domain's sampling units and strata so far, and its cluster at hand or -1.
+_DRAWN = np.dtype([("units", "f8"), ("strata", "f8"), ("cluster", "i8")])
 
 
 @inline
@@ -57,42 +58,56 @@ def _close_stratum(own: np.record, scale: float, centring: float) -> None:
     about_zero = scale * own.squares
     variance = about_zero - centring * own.total * own.total
     own.variance += 0.0 if variance <= ROUNDING * about_zero else variance
-    own.total, own.squares, own.strata, own.cluster = 0.0, 0.0, own.strata + 1, -1
+    own.total, own.squares = 0.0, 0.0
 
 
-@lean
+@inline
+def _add_cell(
+    cells: _Cells, i: int, means: Array, shift: float, drawn: np.record, scores: Array
+) -> None:
+    """Add a cell's scores to one domain, whose `means` it sees moved by `shift`."""
+    new = np.float64(drawn.cluster != cells.cluster[i])
+    for k in range(len(scores)):
+        own, centre = scores[k], shift + means[k]
+        score = cells.weighted[k + 1, i] - centre * cells.weighted[0, i]
+        if len(cells.n):
+            about = 2 * cells.squared[k + 1, i] - centre * cells.squared[0, i]
+            own.squares += cells.squares[k, i] - centre * about
+            own.total += score
+        else:
+            _close_cluster(own, new)
+            own.score += score
+    drawn.units += cells.n[i] if len(cells.n) else new
+    drawn.cluster = cells.cluster[i]
+
+
+@brisk
 def _sum_scores(
     cells: _Cells,
     nesting: Nesting,
-    mean: Array,
-    scale: Array,
-    centring: Array,
-    running: Array,
+    means: Array,
+    factors: tuple[Array, Array],
+    drawn: Array,
+    scores: Array,
     met: Array,
 ) -> None:
-    """Add each cell's score to its domain and those above it. `met` lists a stratum's domains."""
+    """Add each cell's scores to its domain and those above it. `met` lists a stratum's domains."""
     n_met = 0
     for i in range(len(cells.domain)):
-        domain, cluster, stratum = cells.domain[i], cells.cluster[i], cells.stratum[i]
+        domain, stratum = cells.domain[i], cells.stratum[i]
         origin = nesting.origin[domain]
         while domain >= 0:
             at = np.uint64(domain)
-            own, centre = running[at], nesting.origin[at] - origin + mean[at]
-            if own.cluster < 0:
+            if drawn[at].cluster < 0:
                 met[n_met], n_met = domain, n_met + 1
-            score = cells.response[i] - centre * cells.weight[i]
-            if len(cells.n):
-                sums = cells.squared[:, i]
-                own.squares += sums[2] - centre * (2 * sums[1] - centre * sums[0])
-                own.total, own.units = own.total + score, own.units + cells.n[i]
-            else:
-                new = np.float64(own.cluster != cluster)
-                _close_cluster(own, new)
-                own.score, own.units = own.score + score, own.units + new
-            own.cluster, domain = cluster, nesting.parent[at]
+            _add_cell(cells, i, means[at], nesting.origin[at] - origin, drawn[at], scores[at])
+            domain = nesting.parent[at]
         if i + 1 == len(cells.domain) or cells.stratum[i + 1] != stratum:
             for domain in met[:n_met]:
-                _close_stratum(running[domain], scale[stratum], centring[stratum])
+                for k in range(scores.shape[1]):
+                    _close_stratum(scores[domain, k], factors[0][stratum], factors[1][stratum])
+                drawn[domain].strata += 1
+                drawn[domain].cluster = -1
             n_met = 0
 
 
@@ -106,17 +121,15 @@ def score_variance(
     key = cells.stratum if cells.cluster is None else cells.stratum << 32 | cells.cluster
     if (key[1:] < key[:-1]).any():
         cells = cells.take(np.argsort(key))
-    factors, variance = stratum_factors(np.asarray(sizes, np.float64)), np.empty(means.shape)
+    squared = cells.squared.T
+    cluster, alone = cells.stratum, (cells.n, squared, squared[cells.squares])
+    if cells.cluster is not None:
+        cluster, alone = cells.cluster, (np.empty(0), squared[:0], squared[:0])
+    parts = cells.domain, cells.stratum, cluster, cells.weighted.T, *alone
     two_classes = not cells.numeric and means.shape[1] == 2  # each has the other's variance
-    for k in range(1 if two_classes else means.shape[1]):
-        n, squared, cluster = np.empty(0), np.empty((3, 0)), cells.cluster
-        if cluster is None:
-            columns = [0, cells.responses.start + k, cells.squares.start + k]
-            n, squared, cluster = cells.n, cells.squared.T[columns], cells.stratum
-        parts = cells.domain, cells.stratum, cluster, *cells.weighted.T[[0, 1 + k]], n, squared
-        running, met = np.zeros(len(means), _RUNNING), np.empty(len(means), np.int64)
-        running["cluster"] = -1
-        own = _Cells(*map(np.ascontiguousarray, parts))
-        _sum_scores(own, nesting, means[:, k].copy(), *factors, running, met)
-        variance[:, k : k + 1 + two_classes] = running["variance"][:, None]
-    return variance, running["units"], running["strata"]
+    scores = np.zeros((len(means), means.shape[1] - two_classes), _SCORES)
+    drawn, met = np.zeros(len(means), _DRAWN), np.empty(len(means), np.int64)
+    drawn["cluster"] = -1
+    own, factors = _Cells(*map(np.ascontiguousarray, parts)), stratum_factors(sizes * 1.0)
+    _sum_scores(own, nesting, np.ascontiguousarray(means), factors, drawn, scores, met)
+    return np.broadcast_to(scores["variance"], means.shape), drawn["units"], drawn["strata"]

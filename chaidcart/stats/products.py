@@ -1,39 +1,60 @@
-"""Sums of products of totals over sampling units, clusters or strata, for several variables.
+"""Sums of products of totals over sampling units, clusters and strata, for several variables.
 
-An *entry* adds a value to one cell of each variable, and a *run* of entries is one cluster or
-stratum. Cells are numbered through all the variables, and only cells of one variable are wanted
-together. So where no variable has more than `stride` cells, a flat table can share the product of
-cells a and b between its places `a * stride + b` and `b * stride + a`.
+Each group of a variable's categories has a cell for every class or, for a numeric target, two: its
+weight and its weighted deviation. The flat tables are those of `chaidcart.stats.runs`.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from chaidcart.jit import inline, jit, lean, signed
-from chaidcart.lanes import QUAD, add_to, load_quad, quad, store
+from chaidcart.jit import inline, jit, lean
+from chaidcart.lanes import (
+    LANES,
+    QUAD,
+    across_quads,
+    add_to,
+    joined,
+    load,
+    quad,
+    store,
+    where,
+)
 from chaidcart.stats.design_based import ALONE, TOGETHER
+from chaidcart.stats.runs import (
+    Runs,
+    add_short_run,
+    add_to_long_run,
+    end_long_run,
+    finished_table,
+    new_runs,
+    vector_zeros,
+)
 
 Array = np.ndarray
 
-#: What the entries of a cell add up to: their values, half their squares and their products with
-#: the next entry of their unit, and half their squares again where their cluster is short.
+#: What the rows of a cell add up to: their amounts, half their squares, their products with their
+#: next cell's amounts, and half their squares again where their cluster is short. A number's second
+#: cell has no next one, and keeps the first's products in short clusters in that place.
 _TOTAL, UNIT_SQUARE, UNIT_PRODUCT, _CLUSTER_SQUARE = range(QUAD)
+_ALL_BUT_TOTALS = 0b11101110
 
-#: How many products of totals are added in the time that one product of entries takes.
-_SCATTER_COST = 2
+#: How many products of totals are added in the time that one product of rows takes.
+_SCATTER_COST = 16
 
 
 class Entries(NamedTuple):
-    """Entry i goes to the cell `slot[i]` of its row's group of categories, in each variable."""
+    """The listed `rows` of these columns. Either `classes` or `numbers` is empty."""
 
     rows: Array
-    slot: Array
-    values: Array
-    #: By row, or empty for ones: the units that it stands for. A unit's entries share a row.
-    units: Array
     #: Variables × rows, flat.
     codes: Array
+    mass: Array
+    #: The units that a row stands for, or empty for ones.
+    units: Array
+    classes: Array
+    numbers: Array
+    centre: float
 
 
 class Cells(NamedTuple):
@@ -48,7 +69,7 @@ class Cells(NamedTuple):
 
 
 class Strata(NamedTuple):
-    """Stratum i is entries `start[i]` up to `start[i + 1]`, and has these `stratum_factors`."""
+    """Stratum i is the places `start[i]` up to `start[i + 1]`, and has these `stratum_factors`."""
 
     start: Array
     inflation: Array
@@ -82,142 +103,136 @@ def _number_cells(codes_start: Array, position: Array, sizes: Array, width: int)
         for category in range(begin, begin + sizes[v]):
             of_category[category] = first[v] + position[category] * width
             groups[v] = max(groups[v], position[category] + 1)
-        first[v + 1] = first[v] + (groups[v] * width + QUAD - 1) // QUAD * QUAD
+        first[v + 1] = first[v] + (groups[v] * width + LANES - 1) // LANES * LANES
         starts[v, 0], starts[v, 1], begin = codes_start[v], begin, begin + sizes[v]
     return Cells(groups, first, starts, of_category)
 
 
+class _Noted(NamedTuple):
+    """Room for the cells and the amounts of a short run's rows."""
+
+    cells: Array
+    amounts: Array
+
+
 @inline
-def _add_entries(
-    sums: Array, entries: Entries, cells: Cells, start: int, end: int, factors: tuple, noted: Array
+def _cell(cells: Cells, codes: Array, variable: int, row: int) -> int:
+    """The first cell of the row's group."""
+    return cells.of_category[cells.starts[variable, 1] + codes[cells.starts[variable, 0] + row]]
+
+
+@inline
+def _add_rows(
+    sums: Array, entries: Entries, cells: Cells, rows: Array, factors: tuple, noted: _Noted
 ) -> None:
-    """Add entries to their cells, and note those unless `noted` is empty.
+    """Add rows to their cells, and note those if `noted` has room.
 
-    The `factors` are those on totals, on products within units, and on _CLUSTER_SQUARE.
+    The `factors` are those on totals, on products within units, and on those in short clusters.
+    A number's pair of cells goes by half the first's place.
     """
-    total, inflation, square = factors
-    rows, values, codes, starts = entries.rows, entries.values, entries.codes, cells.starts
-    for i in range(np.uint64(start), np.uint64(end)):
-        row, slot, value = rows[i], np.uint32(entries.slot[i]), values[i]
-        following = min(i + np.uint64(1), np.uint64(end - 1))
-        partner = values[following] if (following != i) & (rows[following] == row) else 0.0
+    (total, inflation, short), noting = factors, len(noted.cells) > 0
+    for i in range(len(rows)):
+        row = rows[i]
+        mass = entries.mass[row]
+        deviation = mass * (entries.numbers[row] - entries.centre) if len(entries.numbers) else 0.0
         own = inflation / entries.units[row] if len(entries.units) else inflation
-        terms = value * quad(total, own * value / 2, own * partner, square * value / 2)
-        for v in range(len(starts)):
-            cell = cells.of_category[starts[v, 1] + codes[starts[v, 0] + row]] + slot
-            add_to(sums, cell, terms)
-            if len(noted):
-                noted[i - np.uint64(start), v] = cell
+        weights = mass * quad(total, own * mass / 2, own * deviation, short * mass / 2)
+        if len(entries.numbers):
+            deviations = quad(total, own * deviation / 2, short * mass, short * deviation / 2)
+            both = joined(weights, deviation * deviations)
+            for v in range(len(cells.starts)):
+                pair = _cell(cells, entries.codes, v, row) >> np.uint32(1)
+                add_to(sums, pair, both)
+                if noting:
+                    noted.cells[i, v] = pair
+        else:
+            slot = np.uint32(entries.classes[row])
+            for v in range(len(cells.starts)):
+                cell = _cell(cells, entries.codes, v, row) + slot
+                add_to(sums, cell, weights)
+                if noting:
+                    noted.cells[i, v] = cell
+        if noting:
+            noted.amounts[i, 0], noted.amounts[i, 1] = mass, deviation
 
 
 @inline
-def _add_pairs(table: Array, stride: int, cells: Array, values: Array, scale: float) -> None:
-    """Add a short run's products of different entries, pair by pair."""
-    for i in range(1, len(values)):
-        for j in range(i):
-            product = scale * values[i] * values[j]
-            for v in range(cells.shape[1]):
-                table[cells[i, v] * np.uint64(stride) + cells[j, v]] += product
-
-
-@inline
-def _add_squares(table: Array, stride: int, cells: Array, values: Array, scale: float) -> None:
-    for i in range(len(values)):
-        for v in range(cells.shape[1]):
-            table[cells[i, v] * np.uint64(stride + 1)] += scale * values[i] * values[i] / 2
-
-
-@inline
-def _add_totals(table: Array, stride: int, first: Array, sums: Array, scale: float) -> None:
-    """Add a long run's products by way of its totals, in blocks of QUAD × QUAD."""
-    for v in range(len(first) - 1):
-        stop = np.uint64(first[v + 1])
-        for b in range(np.uint64(first[v]), stop, np.uint64(QUAD)):
-            totals = quad(
-                _total(sums, b, 0), _total(sums, b, 1), _total(sums, b, 2), _total(sums, b, 3)
-            )
-            scaled, a = totals * (scale / 2), signed(b)
-            while a < signed(stop):
-                for k in range(QUAD):
-                    at = ((a + k) * stride + signed(b)) >> 2
-                    add_to(table, at, scaled * _total(sums, a, k))
-                scaled, a = totals * scale, a + QUAD
-
-
-@inline
-def _total(sums: Array, cell: int, ahead: int) -> float:
-    return sums[np.uint64(cell) + np.uint64(ahead), _TOTAL]
-
-
-@inline
-def _move_totals(sums: Array, into: Array) -> None:
-    kept, moved = quad(0.0, 1.0, 1.0, 1.0), quad(1.0, 0.0, 0.0, 0.0)
-    for cell in range(len(sums)):
-        own = load_quad(sums, cell)
-        add_to(into, cell, own * moved)
-        store(sums, cell, own * kept)
+def _move_totals(sums: Array, strata: Runs, clusters: Runs, to_cluster: bool) -> None:
+    """Move the totals to the stratum at hand and, if asked, to its cluster too."""
+    for cell in range(0, len(sums), LANES):
+        totals = across_quads(sums, cell, 1)[_TOTAL]
+        add_to_long_run(strata, cell, totals)
+        if to_cluster:
+            add_to_long_run(clusters, cell, totals)
+        for k in range(QUAD):
+            store(sums, (cell >> 1) + k, where(_ALL_BUT_TOTALS, load(sums, (cell >> 1) + k), 0.0))
 
 
 @jit
 def sum_products(entries: Entries, cells: Cells, clusters: Array, strata: Strata) -> Sums:
     """The products over units, clusters and strata.
 
-    `clusters` holds each one's first entry, and then the end of the last.
+    `clusters` holds each one's first place among the rows, and then the end of the last.
     """
     first, stride, products = cells.first, 0, 0
-    size, n_variables = first[-1], len(first) - 1
+    size, n_variables, numeric = first[-1], len(first) - 1, len(entries.numbers) > 0
     for v in range(n_variables):
         stride = max(stride, first[v + 1] - first[v])
-        products += (first[v + 1] - first[v]) * (first[v + 1] - first[v] + 3 * QUAD)
-    longest_short = 1 + int(np.sqrt(products / n_variables / _SCATTER_COST))
-    by_cluster = np.zeros(size * (stride + 1) if len(clusters) else 0)
-    sums = Sums(np.zeros((size, QUAD)), by_cluster, np.zeros(size * (stride + 1)), stride)
-    space = np.empty((longest_short, n_variables), np.uint32)
-    _add_strata(sums, entries, cells, clusters, strata, np.zeros((size, QUAD)), space)
-    return sums
+        products += (first[v + 1] - first[v]) * (first[v + 1] - first[v] + 4 * LANES)
+    longest = 1 + int(np.sqrt(products / n_variables / _SCATTER_COST))
+    noted = _Noted(np.empty((longest, n_variables), np.uint32), np.empty((longest, 2)))
+    by_cluster = new_runs(first if len(clusters) else first[:1], stride, numeric)
+    by_stratum = new_runs(first, stride, numeric)
+    sums = vector_zeros(2 * size * QUAD).reshape(2, size, QUAD)
+    _add_strata(entries, cells, clusters, strata, by_cluster, by_stratum, sums, noted)
+    units, table = sums[0], finished_table(by_cluster)
+    for cell in range(size if len(clusters) else 0):
+        table[cell * (stride + 1)] += units[cell, _CLUSTER_SQUARE]
+        if numeric and cell % 2:
+            table[cell * (stride + 1) - 1] += units[cell, UNIT_PRODUCT]
+            units[cell, UNIT_PRODUCT] = 0.0
+        for k in range(QUAD):
+            units[cell, k] += sums[1, cell, k]
+    return Sums(units, table, finished_table(by_stratum), stride)
 
 
 @lean
 def _add_strata(
-    sums: Sums,
     entries: Entries,
     cells: Cells,
     clusters: Array,
     strata: Strata,
-    in_cluster: Array,
-    space: Array,
+    by_cluster: Runs,
+    by_stratum: Runs,
+    sums: Array,
+    noted: _Noted,
 ) -> None:
-    """A run is short if `space` has room for its entries."""
-    in_stratum, by_cluster, by_stratum, stride = sums
-    first, size, values, cluster = cells.first, len(in_stratum), entries.values, 0
+    """A run is short if `noted` has room for it. The rows of long clusters go to `sums[1]`."""
+    room, clustered, cluster = len(noted.cells), len(clusters) > 0, 0
     for stratum in range(len(strata.start) - 1):
         begin, stop = strata.start[stratum], strata.start[stratum + 1]
         inflation, centring = strata.inflation[stratum], strata.centring[stratum]
-        long = np.float64(stop - begin > len(space))
-        if not len(clusters):
-            noted = space[:0] if long else space
-            _add_entries(in_stratum, entries, cells, begin, stop, (long, inflation, 0.0), noted)
-        while cluster < len(clusters) and clusters[cluster] < stop:
-            start, end, cluster = clusters[cluster], clusters[cluster + 1], cluster + 1
-            if end - start > len(space):
-                factors = 1.0, inflation, 0.0
-                _add_entries(in_cluster, entries, cells, start, end, factors, space[:0])
-                _add_totals(by_cluster, stride, first, in_cluster, inflation)
-                _move_totals(in_cluster, in_stratum)
-            else:
-                factors, noted = (long, inflation, inflation), space[0 if long else start - begin :]
-                _add_entries(in_stratum, entries, cells, start, end, factors, noted)
-                _add_pairs(by_cluster, stride, noted, values[start:end], inflation)
-        if long:
-            _add_totals(by_stratum, stride, first, in_stratum, centring)
-            for cell in range(size):
-                in_stratum[cell, _TOTAL] = 0.0
+        start, long_stratum = begin, stop - begin > room
+        while start < stop:
+            cluster += 1
+            end = clusters[cluster] if clustered else stop
+            short, first = end - start <= room, 0 if long_stratum else start - begin
+            last = first + end - start if short else first
+            own = _Noted(noted.cells[first:last], noted.amounts[first:last])
+            factors = np.float64(long_stratum), inflation, inflation if short and clustered else 0.0
+            into = sums[1 if clustered and not short else 0]
+            _add_rows(into, entries, cells, entries.rows[start:end], factors, own)
+            if clustered and short:
+                add_short_run(by_cluster, own.cells, own.amounts, inflation, False)
+            elif clustered:
+                _move_totals(into, by_stratum, by_cluster, True)
+                end_long_run(by_cluster, inflation)
+            start = end
+        if long_stratum:
+            _move_totals(sums[0], by_stratum, by_cluster, False)
+            end_long_run(by_stratum, centring)
         else:
-            _add_pairs(by_stratum, stride, space, values[begin:stop], centring)
-            _add_squares(by_stratum, stride, space, values[begin:stop], centring)
-    for cell in range(size if len(by_cluster) else 0):
-        by_cluster[cell * (stride + 1)] += in_stratum[cell, _CLUSTER_SQUARE]
-        add_to(in_stratum, cell, load_quad(in_cluster, cell))
+            add_short_run(by_stratum, noted.cells, noted.amounts[: stop - begin], centring, True)
 
 
 @jit

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
-from chaidcart.jit import inline, lean
+from chaidcart.jit import brisk, inline, lean
 
 Array = np.ndarray
 
-#: Keys that range over more than this many times their number are hashed, not tabulated.
+#: Keys that range over more than this many times their number are sorted, not tabulated.
 _DENSE = 8
 
 
@@ -27,10 +26,12 @@ class Nesting(NamedTuple):
 
 
 def distinct(keys: Array) -> tuple[Array, Array]:
-    """Number the distinct keys. Returns each key's number, and a position of each number."""
+    """Number the distinct keys in order. Returns each key's number, and a position of each."""
     if (size := keys.max(initial=0) + 1) > _DENSE * len(keys):
-        keys, found = pd.factorize(keys)
-        size = len(found)
+        order, number = np.argsort(keys), np.empty(len(keys), np.int64)
+        new = np.diff(keys[order], prepend=-1) != 0
+        number[order] = np.cumsum(new) - 1
+        return number, order[new]
     position = np.full(size, -1)
     position[keys] = np.arange(len(keys))
     present = np.flatnonzero(position >= 0)
@@ -41,16 +42,25 @@ def distinct(keys: Array) -> tuple[Array, Array]:
 
 
 def pairs(domain: Array, group: Array) -> tuple[Array, Array]:
-    """`distinct` for pairs of codes. Where they are tabulated, they come in the groups' order."""
+    """`distinct` for pairs of codes. They come in the groups' order."""
     return distinct(group * (domain.max(initial=0) + 1) + domain)
 
 
 # Tables here are long and narrow, so they are held by column: NumPy is slow along short rows.
 
 
+@brisk
+def _add_by_group(group: Array, columns: Array, sums: Array) -> None:
+    for i in range(len(group)):
+        for k in range(len(columns)):
+            sums[k, np.uint64(group[i])] += columns[k, i]
+
+
 def sum_by(group: Array, values: Array, size: int) -> Array:
     """Add up a vector, or the rows of a table, by group."""
-    sums = np.array([np.bincount(group, c, size) for c in np.atleast_2d(values.T)], np.float64)
+    columns = np.require(np.atleast_2d(values.T), np.float64, ("C", "W"))
+    sums = np.zeros((len(columns), size))
+    _add_by_group(np.require(group, np.int64, ("C", "W")), columns, sums)
     return sums.T if values.ndim == 2 else sums[0]
 
 
@@ -137,9 +147,10 @@ class Totals:
 
         def sums(mass: Array | None) -> Array:
             if n_classes:
-                slot = cell + size * y.astype(np.int64)
-                by_class = np.bincount(slot, mass, size * n_classes).reshape(n_classes, size)
-                return np.vstack([by_class.sum(axis=0), by_class], dtype=np.float64).T
+                slot = cell + size * (y + np.int64(1))
+                table = np.bincount(slot, mass, size * (n_classes + 1)).reshape(n_classes + 1, size)
+                table[1:].sum(axis=0, out=table[0])
+                return table.astype(np.float64, copy=False).T
             first = y if mass is None else mass * y
             return np.array([np.bincount(cell, m, size) for m in (mass, first, first * y)]).T
 

@@ -14,7 +14,7 @@ from chaidcart.data.bins import Bins, bin_codes, find_bins
 from chaidcart.data.dataset import Dataset
 from chaidcart.data.design import Design
 from chaidcart.data.schema import Array, Schema
-from chaidcart.jit import inline, lean, signed
+from chaidcart.jit import inline, jit, lean, signed
 from chaidcart.lanes import QUAD, add_to, quad
 from chaidcart.machine import aligned_zeros
 from chaidcart.stats.independence import FIRST_CLASS, ROWS, SQUARES, SUM, WEIGHT
@@ -113,6 +113,23 @@ def _add_row(codes: Array, start: Array, row: int, amounts: Any, counts: Array) 
         add_to(counts, start[j] + codes[j, row], amounts)
 
 
+@jit
+def _add_weighted(
+    codes: Array, start: Array, rows: Array, y: Array, units: Array, mass: Array, counts: Array
+) -> None:
+    """Units and weight are kept together for each class, so that one addition adds both."""
+    first, stop, classes = start[0], start[len(codes)], counts.shape[1] - FIRST_CLASS
+    cells = np.zeros((classes, stop - first, QUAD))
+    own_start = start[: len(codes)] - first
+    for row in rows:
+        amounts = quad(units[row] if len(units) else 1.0, mass[row], 0.0, 0.0)
+        _add_row(codes, own_start, row, amounts, cells[np.uint32(y[row])])
+    for k in range(classes):
+        for category in range(first, stop):
+            counts[category, ROWS] += cells[k, category - first, ROWS]
+            counts[category, FIRST_CLASS + k] = cells[k, category - first, WEIGHT]
+
+
 @lean
 def count_classes(
     codes: Array, start: Array, rows: Array, y: Array, units: Array, mass: Array, counts: Array
@@ -121,18 +138,11 @@ def count_classes(
 
     That is one unit to a row, and a weight of one to a unit.
     """
-    for row in rows:
-        n = units[row] if len(units) else 1.0
-        column = np.uint64(FIRST_CLASS + y[row])
-        if len(mass) and counts.shape[1] == QUAD:  # two classes, so one addition does it
-            second = mass[row] * y[row]
-            _add_row(codes, start, row, quad(n, 0.0, mass[row] - second, second), counts)
-        elif len(mass):
-            for j in range(len(codes)):
-                category = np.uint64(start[j]) + codes[j, row]
-                counts[category, column] += mass[row]
-                counts[category, ROWS] += n
-        else:
+    if len(mass):
+        _add_weighted(codes, start, rows, y, units, mass, counts)
+    else:
+        for row in rows:
+            n, column = units[row] if len(units) else 1.0, np.uint64(FIRST_CLASS + y[row])
             for j in range(len(codes)):
                 counts[np.uint64(start[j]) + codes[j, row], column] += n
     for category in range(start[0], start[len(codes)]):
