@@ -4,8 +4,9 @@ A pool lives for one `with` block, so forked children and concurrent fits share 
 """
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from itertools import chain
 from typing import Any, Self, TypeVar
 
 Item = TypeVar("Item")
@@ -98,7 +99,17 @@ class Pool:
             yield _result(ahead.pop(0))
 
     def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Items that are at hand are all queued at once, so that a slow one holds up no other."""
+        if self.threads > 1 and isinstance(items, Sequence):
+            return list(map(_result, [self.submit(task, item) for item in items]))
         return list(self.stream(task, items))
+
+    def map_in_runs(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """`map` for many brief tasks of like length: each thread takes one run of them."""
+        runs = even_slices(len(items), min(self.threads, len(items)))
+        if len(runs) <= 1:
+            return list(map(task, items))
+        return list(chain(*self.map(lambda run: list(map(task, items[run])), runs)))
 
 
 def run(task: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:

@@ -27,3 +27,15 @@ def test_a_detached_kernel_returns_and_raises():
     assert threads.detached(divmod, 7, 2) == (3, 1)
     with pytest.raises(ZeroDivisionError):
         threads.detached(divmod, 7, 0)
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 7])
+def test_runs_of_brief_tasks_come_back_in_order(count):
+    with threads.Pool(3) as pool:
+        assert pool.map_in_runs(str, range(count)) == list(map(str, range(count)))
+
+
+def test_a_slow_task_holds_up_no_later_one():
+    last_began = threading.Event()
+    tasks = [lambda: last_began.wait(10), *[bool] * 20, last_began.set]
+    assert threads.run(lambda task: task(), tasks, 2)[0]

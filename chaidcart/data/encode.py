@@ -2,6 +2,7 @@
 
 import inspect
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -54,10 +55,6 @@ def training_data(
     design, kept = read_design(table.n_rows, sample_weight, frequency, strata, cluster)
     values, name = target_values(y, table.n_rows, kept)
     label = file_attribute(getattr(y, "attrs", None) or table.attrs, "labels", name)
-    if classify:
-        target, coded_y = read_classes(values, name, label)
-    else:
-        target, coded_y = Target(name, label=label), read_numeric_target(values, name)
     if kept is not None:
         table = table.take(kept)
 
@@ -66,8 +63,14 @@ def training_data(
     def infer(j: int) -> tuple[Column, Array]:
         return infer_column(table.column(j), table.names[j], declared.get(j), design.frequency)
 
+    def read_target() -> tuple[Target, Array]:
+        if classify:
+            return read_classes(values, name, label)
+        return Target(name, label=label), read_numeric_target(values, name)
+
     as_matrix = sparse.issparse(table.matrix) or (table.matrix is not None and not declared)
     if as_matrix:
+        target, coded_y = read_target()
         columns, codes = _matrix_columns(table), {}
         for j in declared:
             columns[j], codes[j] = infer(j)
@@ -75,7 +78,8 @@ def training_data(
         # Threads pay soonest on text; categories are already coded.
         text = any(isinstance(column.dtype, pd.StringDtype) for column in table.columns)
         n_threads = threads.thread_count(n_jobs, table.n_rows if text else table.n_rows / 5)
-        inferred = threads.run(infer, range(len(table.names)), n_threads)
+        tasks: list[Any] = [read_target, *(partial(infer, j) for j in range(len(table.names)))]
+        (target, coded_y), *inferred = threads.run(lambda task: task(), tasks, n_threads)
         columns, codes = [c for c, _ in inferred], {j: c for j, (_, c) in enumerate(inferred)}
     if table.attrs:
         columns = [with_file_labels(column, table.attrs) for column in columns]

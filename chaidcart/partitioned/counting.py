@@ -59,15 +59,10 @@ class PartitionedRows:
     def total(self, nodes: list[int], centres: list[float]) -> Array:
         """Totals are asked for just before counts, so one pass takes both if they fit."""
         cells = len(nodes) * len(self.layout.low) * self.layout.width
-        uncentred = self.layout.schema.target.classes is None and (nodes, centres) == ([0], [0.0])
+        uncentred = (nodes, centres) == ([0], [0.0])
         if uncentred or cells > PASS_CELLS or self._depth[nodes[0]] >= self.max_depth:
             return np.array(self._measure(nodes, centres, [PackedRows.total])[0])
-        if self.layout.schema.target.classes is None:
-            return np.array(self._count_ahead(nodes, centres, PackedRows.total)[0])
-        self._count_ahead(nodes, centres)
-        return np.array(
-            [counts[self.layout.span(0)].sum(axis=0) for counts in self._ahead.values()]
-        )
+        return np.array(self._count_ahead(nodes, centres, PackedRows.total)[0])
 
     def _count_ahead(self, nodes: list[int], centres: list[float], *more: Measure) -> list[Any]:
         keys, implied = list(zip(nodes, centres, strict=True)), self._implied(nodes)

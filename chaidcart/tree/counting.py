@@ -247,15 +247,10 @@ class MemoryRows:
         return counts
 
     def total(self, nodes: list[int], centres: list[float]) -> Array:
-        if self.layout.schema.target.classes is None:
-            totals = np.zeros((len(nodes), self.layout.width + 1))
-            for node, centre, total in zip(nodes, centres, totals, strict=True):
-                total_moments(self._rows[node], self.y, self._units, self._mass, total, centre)
-            return totals
-        counts = np.zeros((len(nodes), self.layout.start[1], self.layout.width))
-        for node, table in zip(nodes, counts, strict=True):
-            self._sweep(self._rows[node], slice(0, 1), table, 0.0)
-        return counts.sum(axis=1)
+        totals = np.zeros((len(nodes), self.layout.width + 1))
+        for node, centre, total in zip(nodes, centres, totals, strict=True):
+            total_moments(self._rows[node], self.y, self._units, self._mass, total, centre)
+        return totals
 
     def _sweep(self, rows: Array, variables: slice, counts: Array, centre: float) -> None:
         coded = self.codes[variables], self.layout.start[variables.start :]

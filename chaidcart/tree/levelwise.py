@@ -45,7 +45,7 @@ class RowSource(Protocol):
         """Counts as nodes × categories × columns."""
 
     def total(self, nodes: list[int], centres: list[float]) -> Array:
-        """Counts as nodes × columns. A numeric target has one more: the sum of fourth powers."""
+        """For a numeric target, counts as nodes × columns, and then the sum of fourth powers."""
 
     def layout_at(self, node: int) -> Layout:
         """The layout of a node that was just counted: `layout`, unless its bins are its own."""
@@ -97,7 +97,12 @@ class _Growth:
     def __init__(self, source: RowSource, choose: Chooser, limits: Limits) -> None:
         self.source, self.choose, self.limits = source, choose, limits
         self.numeric = source.layout.schema.target.classes is None
-        self.nodes = [_Node(0, 0.0, source.total([0], [0.0])[0])]
+        #: With classes, the root's total is read from its counts, which wait here until needed.
+        self.ahead = None if self.numeric else source.count([0], [0.0])
+        if self.ahead is None:
+            self.nodes = [_Node(0, 0.0, source.total([0], [0.0])[0])]
+        else:
+            self.nodes = [_Node(0, 0.0, self.ahead[0, source.layout.span(0)].sum(axis=0))]
         self.waiting: list[tuple[float, int]] = []
         self.leaves = 1
 
@@ -112,7 +117,9 @@ class _Growth:
         step = max(1, PASS_CELLS // (len(layout.low) * layout.width))
         for first in range(0, len(unstopped), step):
             batch = unstopped[first : first + step]
-            counted = self.source.count(batch, [self.nodes[i].centre for i in batch])
+            counted, self.ahead = self.ahead, None
+            if counted is None:
+                counted = self.source.count(batch, [self.nodes[i].centre for i in batch])
             for i, counts in zip(batch, counted, strict=True):
                 checkpoint()
                 self._examine(i, counts)
