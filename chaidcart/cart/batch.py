@@ -151,6 +151,7 @@ def _gather(
         case = rows.cases[np.uint64(position)]
         if ahead:
             later = np.int64(rows.cases[np.uint64(min(position + ahead, rows.end - 1))].row)
+            prefetch(rows.cases, position + 3 * ahead)
             prefetch(codes.data, later * codes.row_step + offsets[0])
             prefetch(codes.data, later * codes.row_step + offsets[-1])
         values = pick(codes.data, np.int64(case.row) * codes.row_step, offsets, codes.mask)

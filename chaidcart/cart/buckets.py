@@ -7,6 +7,7 @@ rows bound what any cut inside it can gain, and only the few that could hold the
 import numpy as np
 
 from chaidcart.cart.batch import (
+    ACHIEVED,
     CEILING,
     GAIN,
     LANE_MISSING,
@@ -264,7 +265,7 @@ def refine(
     for k in range(UNITS, SUMS + node.responses if lineup.any_missing else 0):
         store(missing, k, batch.spare[MISSING, k, lane])
     units = weight = response = best = 0.0
-    bucket, filled, last, chosen = NONE, np.uint64(0), np.uint64(0), NONE
+    bucket, filled, chosen = NONE, np.uint64(0), NONE
     for j in range(len(order)):
         i = position_of(order[j])
         case = rows.cases[i + np.uint64(rows.start)]
@@ -275,11 +276,13 @@ def refine(
         if node.responses == 1:
             response = (response if same else edge[SUMS, lane]) + deviation(case, node)
             trial[SUMS, filled] = response
-        else:
-            for k in range(SUMS, SUMS + node.responses):
-                trial[k, filled] = trial[k, last] if same else edge[k, lane]
-            trial[SUMS + node.response_of[np.uint32(case.y)], filled] += case.weight
-        trial[LIMIT, filled], last, ended = j, filled, j + 1 == len(order)
+        else:  # a class's sum is carried in all the lanes that are still to be filled
+            unfilled = -1 << signed(filled)
+            for k in range(SUMS, SUMS if same else SUMS + node.responses):
+                store(trial, k, where(unfilled, edge[k, lane], load(trial, k)))
+            own = SUMS + node.response_of[np.uint32(case.y)]
+            add_to(trial, own, where(unfilled, case.weight, 0.0))
+        trial[LIMIT, filled], ended = j, j + 1 == len(order)
         filled += np.uint64(ended or code_of(order[j + 1]) != code_of(order[j]))
         if filled == LANES or ended:
             gains = step_gain(trial, lineup.any_missing, missing, node, measure)
@@ -289,7 +292,9 @@ def refine(
                 store(trial, GAIN, gains)
                 first = lowest_bit(magnitude(gains) >= top * (1 - TIE))
                 best, chosen = trial[GAIN, first], int(trial[LIMIT, first])
-    if chosen == NONE:
+            for k in range(SUMS, SUMS + node.responses if node.responses > 1 else SUMS):
+                store(trial, k, trial[k, LANES - 1])
+    if chosen == NONE or max(abs(best), batch.lanes[ACHIEVED, lane]) < bar:
         return 0.0, NONE, NONE
     below = signed(position_of(order[chosen]))
     above = signed(position_of(order[chosen + 1])) if chosen + 1 < len(order) else NONE

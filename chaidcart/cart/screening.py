@@ -87,6 +87,8 @@ def screen(
         coarse |= lanes & (most - least >= n_steps)
         scale = lesser(n_steps / (most - least + 1.0), 1.0)
         open_buckets(n_steps, lanes, node, batch)
+        if staged and not lineup.any_missing:  # a constant's sums would wait for each other
+            lineup = Lineup(lanes & (least < most), False, lineup.doubled)
     else:
         _open_steps(n_steps, widest > size, size, least, lineup, node, batch)
         if lineup.any_missing:

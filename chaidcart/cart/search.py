@@ -111,7 +111,7 @@ def search_node(
                     clear(work.counts[size])
                 _offer_levels(split, size, to_beat, state, measure, work, growth, at_random)
             elif at_random is None:
-                offer_unusual(coded, split, listed, rows, node, measure, work)
+                offer_unusual(coded, split, listed, to_beat, rows, node, measure, work)
             if beats(split.score, to_beat):
                 if not keep:
                     used.splits, used.levels = record.first_offer, first_level

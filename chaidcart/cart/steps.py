@@ -137,19 +137,23 @@ def choose_steps(n_steps: int, any_missing: bool, folded: bool, most: Lanes, bat
     The steps may be in any order. Without missing values, they may leave out the `most`.
     """
     bar = load(batch.lanes, ACHIEVED) * (1 - TIE)
-    cut, gain, units = in_all_lanes(np.inf), in_all_lanes(0.0), in_all_lanes(0.0)
+    cut = units = in_all_lanes(np.inf)
     for s in range(n_steps):
         step = batch.steps[s + 1]
-        lower = (magnitude(load(step, GAIN)) >= bar) & (load(step, LIMIT) < cut)
-        cut = where(lower, load(step, LIMIT), cut)
-        gain, units = where(lower, load(step, GAIN), gain), where(lower, load(step, UNITS), units)
+        tied = magnitude(load(step, GAIN)) >= bar
+        cut = lesser(where(tied, load(step, LIMIT), np.inf), cut)
+        units = lesser(where(tied, load(step, UNITS), np.inf), units)
     if folded:
-        lower, cut = swapped(cut) < cut, lesser(swapped(cut), cut)
-        gain, units = where(lower, swapped(gain), gain), where(lower, swapped(units), units)
-    above = in_all_lanes(np.inf) if any_missing else most
+        cut, units = lesser(swapped(cut), cut), lesser(swapped(units), units)
+    above, gain = in_all_lanes(np.inf) if any_missing else most, in_all_lanes(0.0)
     for s in range(n_steps):
         step = batch.steps[s + 1]
-        above = where(load(step, UNITS) > units, lesser(load(step, LIMIT), above), above)
+        above = lesser(where(load(step, UNITS) > units, load(step, LIMIT), np.inf), above)
+        if any_missing:
+            at_cut = (load(step, LIMIT) >= cut) & (load(step, LIMIT) <= cut)
+            gain = lesser(where(at_cut, load(step, GAIN), 0.0), gain)
+    if folded:
+        above, gain = lesser(swapped(above), above), lesser(swapped(gain), gain)
     store(batch.lanes, CUT, cut)
-    store(batch.lanes, ABOVE, lesser(swapped(above), above) if folded else above)
+    store(batch.lanes, ABOVE, above)
     store(batch.lanes, SIDE, missing_side(gain, any_missing, batch.spare[MISSING]))

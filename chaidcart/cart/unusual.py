@@ -4,6 +4,8 @@ A node finds those in one of two ways: by checking where each of the variable's 
 if it has few entries itself, by listing all its rows' entries once.
 """
 
+from typing import Any
+
 import numpy as np
 
 from chaidcart.cart.coding import Coded
@@ -13,9 +15,9 @@ from chaidcart.cart.sending import cut_of, side_of
 from chaidcart.cart.sorting import code_of, position_of, sort_key, sort_keys
 from chaidcart.cart.state import NONE, Node, Rows, Workspace
 from chaidcart.data.schema import Array
-from chaidcart.jit import inline, signed, spliced
+from chaidcart.jit import inline, signed
 from chaidcart.tree.candidates import add, best_cut, clear
-from chaidcart.tree.gain import Measure
+from chaidcart.tree.gain import TIE, Measure
 
 
 @inline
@@ -55,16 +57,40 @@ def _check_entries(coded: Coded, variable: int, rows: Rows, keys: Array) -> int:
     return signed(found)
 
 
-@spliced
-def _sorted_entries(coded: Coded, v: int, listed: int, rows: Rows, work: Workspace) -> Array:
+@inline
+def _find_entries(coded: Coded, v: int, listed: int, rows: Rows, work: Workspace) -> int:
+    """Put a variable's entries in `work.keys[0]`, and return their number."""
     keys = work.keys[0]
     if listed == NONE:
-        return keys[: _check_entries(coded, v, rows, keys)]
+        return _check_entries(coded, v, rows, keys)
     found, number = 0, work.latest[v]
     while number >= listed:
         entry = work.entries[np.uint64(number - listed)]
         keys[np.uint64(found)], number, found = entry.key, entry.previous, found + 1
-    return keys[:found] if found < 2 else sort_keys(work.keys, found, work.digits)
+    return found
+
+
+@inline
+def _may_gain(bar: float, entries: Array, rows: Rows, node: Node, measure: Measure) -> bool:
+    """Whether a cut could gain `bar`. One of its sides consists of entries alone.
+
+    That side's excess² / weight is at most its rows' sum of squares (Cauchy and Schwarz), and for
+    one response at most that of the rows on one side of the mean. Entropy is bounded by Pearson's
+    chi-square, and a class's indicator lies within √2 (1 − its share) of the shares.
+    """
+    weight = above = below = 0.0
+    for key in entries:
+        case: Any = rows.cases[position_of(key)]
+        weight += case.weight
+        if node.responses == 1:
+            gap = case.y - node.first - node.shift
+            above += case.weight * gap * max(gap, 0.0)
+            below += case.weight * gap * min(gap, 0.0)
+        else:
+            share = node.shares[node.response_of[np.uint32(case.y)]]
+            above += case.weight * (1 - share) * (1 / share if measure.entropy else 2 * (1 - share))
+    rest = node.weight - weight * (1 + TIE)
+    return node.scale * max(above, below) * node.weight >= bar * rest
 
 
 @inline
@@ -100,15 +126,19 @@ def offer_unusual(
     coded: Coded,
     split: np.record,
     listed: int,
+    to_beat: float,
     rows: Rows,
     node: Node,
     measure: Measure,
     work: Workspace,
 ) -> None:
-    """Offer a variable's best cut. `listed` is what `list_entries` returned."""
-    entries = _sorted_entries(coded, split.variable, listed, rows, work)
-    if not len(entries):
+    """Offer a variable's best cut if it might win. `listed` is what `list_entries` returned."""
+    found = _find_entries(coded, split.variable, listed, rows, work)
+    entries = work.keys[0, :found]
+    if not (found and _may_gain(to_beat, entries, rows, node, measure)):
         return
+    if listed != NONE and found > 1:
+        entries = sort_keys(work.keys, found, work.digits)
     size, side = _count(coded, split.variable, entries, rows, node, work), work.scratch.side
     split.score, split.missing = best_cut(work.counts, size, measure, work.scratch), side[size]
     above = 0

@@ -135,7 +135,9 @@ def best_subset(
         settled = response >= 0 and not beats(bound, max(best, to_beat))
     if not settled:
         if enumerable:
-            best = _enumerate(counts, _list_present(counts, size, scratch), measure, scratch)
+            if response >= 0:
+                _list_present(counts, size, scratch)  # in their own order again
+            best = _enumerate(counts, present, measure, scratch)
         else:
             best = _improve(counts, present, best, measure, scratch)
     _put_first_left(size, scratch.side)
