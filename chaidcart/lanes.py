@@ -213,18 +213,23 @@ def _lane_by_lane(build: Callable[[Any, Any, Any], Any]) -> Any:
 lesser, greater = _lane_by_lane(_chooser("<")), _lane_by_lane(_chooser(">"))
 
 
-@intrinsic
-def largest(_: Any, lanes: Any) -> Any:
-    """The greatest of the lanes, none of which may be NaN."""
-
+def _reducer(build: Callable[[Any, Any, Any], Any]) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = arguments[0]
         while half := vector.type.count // 2:
             halves = (_shuffled(builder, vector, range(k, k + half)) for k in (0, half))
-            vector = _chooser(">")(builder, *halves)
+            vector = build(builder, *halves)
         return builder.extract_element(vector, _INT32(0))
 
-    return types.float64(_LANES), generate
+    @intrinsic
+    def reduce(_: Any, lanes: Any) -> Any:
+        return types.float64(_LANES), generate
+
+    return reduce
+
+
+#: The sum of the lanes, and the greatest of them if none is NaN.
+total, largest = _reducer(ir.IRBuilder.fadd), _reducer(_chooser(">"))
 
 
 @intrinsic

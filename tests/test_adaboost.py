@@ -95,3 +95,17 @@ def test_importance_is_weighted_by_round():
     pairs = zip(model.estimator_weights_, model.estimators_, strict=True)
     expected = sum(say * stump.importance()["total_reduction"] for say, stump in pairs)
     np.testing.assert_allclose(model.importance()["total_reduction"][expected.index], expected)
+
+
+@pytest.mark.parametrize("model", [cc.AdaBoostClassifier, cc.AdaBoostRegressor])
+def test_blocks_of_rows_change_only_rounding_and_threads_nothing(model, monkeypatch):
+    X, y = make_classification(6000, random_state=0)
+    given = {"sample_weight": np.linspace(1, 3, 6000), "frequency": 1 + np.arange(6000) % 3}
+
+    def errors(n_jobs):
+        return model(n_estimators=8, n_jobs=n_jobs).fit(X, y, **given).estimator_errors_
+
+    whole = errors(1)
+    monkeypatch.setattr("chaidcart.ensemble.reweighting._BLOCK_ROWS", 700)
+    np.testing.assert_allclose(errors(1), whole, rtol=1e-10)
+    np.testing.assert_array_equal(errors(3), errors(1))

@@ -10,9 +10,10 @@ from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import chaidcart as cc
-from chaidcart.cart import branches, listing
+from chaidcart.cart import assembly, branches, folding, growth, job, listing
 from chaidcart.cart.state import Method
 from chaidcart.data.ranks import dense_ranks, ranked
+from chaidcart.threads import Pool
 
 TASKS = [("gini", 2), ("gini", 4), ("entropy", 2), ("entropy", 3), ("squared_error", 0)]
 UNLIMITED = {"prune": None, "min_samples_split": 2, "min_samples_leaf": 1}
@@ -199,7 +200,7 @@ def test_best_first_growth_with_surrogates_keeps_each_nodes_own_offers():
 def grown_by(method, model, data, given, **options):
     grower = model._tree_grower(data, 1, **options)
     grower.method = method
-    return grower.grow(*given, detailed=True)[0]
+    return grower.grow(*given, Pool(1), detailed=True)[0]
 
 
 def assert_same_splits(found, expected):
@@ -244,7 +245,13 @@ def test_listing_unusual_values_changes_no_split(
     X[filled & (rng.random(X.shape) < 0.1) & (np.arange(40) < 9)] = np.nan
     model = cart(criterion, max_features=max_features, min_samples_leaf=1 + seed)
     listed = [model.fit(form, y).tree_ for form in (X, sparse.csr_array(X))]
+    # Without candidates to keep, a variable is passed over if a bound shows that it cannot win.
+    data, weight = model._training_data(X, y), rng.lognormal(size=1500)
+    bounded = model._grower(data)(None, weight, 0)
     monkeypatch.setattr(listing, "_UNUSUAL_SHARE", 0.0)
+    whole = model._grower(data)(None, weight, 0)
+    np.testing.assert_array_equal(bounded.splits.variable, whole.splits.variable)
+    np.testing.assert_array_equal(bounded.splits.keys, whole.splits.keys)
     for tree in listed:
         assert_same_splits(tree, model.fit(X, y).tree_)
 
@@ -274,6 +281,9 @@ def test_long_columns_are_ranked_as_numpy_ranks_them(distinct):
 @pytest.mark.parametrize("parameters", [{}, {"missing": "surrogate"}, {"prune": 1e-3, "cv": 2}])
 def test_threads_that_share_a_nodes_variables_change_no_bit(parameters, tmp_path, monkeypatch):
     monkeypatch.setattr(branches, "_CELLS_TO_SHARE", 0)
+    monkeypatch.setattr(folding, "_LARGE", 0)
+    monkeypatch.setattr(assembly, "_CUTS_PER_VARIABLE", 1)
+    monkeypatch.setattr(assembly, "_CACHED_CUTS", 500)
     rng = np.random.default_rng(1)
     X = pd.concat([mixed_table(rng, 6000).add_suffix("_" * i) for i in range(5)], axis=1)
     y, texts = outcome(rng, X, 0), set()
@@ -337,3 +347,26 @@ def test_many_classes_need_little_room_and_get_the_best_cut():
 def test_frequencies_too_great_to_add_exactly_are_refused():
     with pytest.raises(ValueError, match="frequency adds up to"):
         cart("gini").fit([[0], [1]], [0, 1], frequency=[2.0**53, 1])
+
+
+@pytest.mark.parametrize("options", [{}, {"missing": "surrogate"}])
+def test_a_tree_grown_in_used_space_is_the_same(options):
+    rng = np.random.default_rng(0)
+    X = mixed_table(rng, 900)
+    model = cart("gini", max_features=3, **options)
+    data = model._training_data(X, outcome(rng, X, 3))
+    grow = model._grower(data)
+    for seed, rate in enumerate([1.0, 0.1, 3.0, 1.0]):
+        units = rng.poisson(rate, 900).astype(float)
+        used, fresh = grow(units, None, seed), model._grower(data)(units, None, seed)
+        np.testing.assert_array_equal(used.value, fresh.value)
+        np.testing.assert_array_equal(used.splits.keys, fresh.splits.keys)
+
+
+def test_the_kernel_returns_for_ctrl_c_as_often_as_its_variables_cost(monkeypatch):
+    X = sparse.random_array((300, 20_000), density=5e-4, rng=0, format="csc")
+    calls, kernel = [], growth.grow
+    monkeypatch.setattr(job, "_CELLS_PER_CALL", 1_000_000)
+    monkeypatch.setattr(growth, "grow", lambda *given: calls.append(1) or kernel(*given))
+    tree = cart("gini", n_jobs=1).fit(X, np.arange(300) % 2).tree_
+    assert len(calls) > len(tree.inner) / 20 > 5

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chaidcart import threads
 from chaidcart.cart.coding import Coded, Values
 from chaidcart.cart.measure import Criterion
 from chaidcart.cart.state import NONE, Grown
@@ -13,6 +12,7 @@ from chaidcart.data.dataset import Dataset
 from chaidcart.data.schema import Array
 from chaidcart.jit import brisk, inline, jit, signed
 from chaidcart.machine import prefetch
+from chaidcart.threads import Pool, even_slices
 from chaidcart.tree.gain import RESPONSE, ROWS, TIE, WEIGHT
 from chaidcart.tree.split import SplitTable
 from chaidcart.tree.tree import Tree
@@ -41,7 +41,13 @@ def midpoints(below: Array, above: Array) -> Array:
 
 @brisk
 def _breadth_first(
-    grown: Grown, order: Array, shape: Array, lists: Array, figures: Array, sums: Array
+    grown: Grown,
+    order: Array,
+    shape: Array,
+    lists: Array,
+    figures: tuple,
+    value: Array,
+    classify: bool,
 ) -> int:
     """Copy out the nodes that the root leads to, in their final order. Returns their number."""
     nodes, totals, one = grown.nodes, grown.totals, np.uint64(1)
@@ -58,9 +64,10 @@ def _breadth_first(
         lists[i, 0] = node.primary if n_children else NONE
         lists[i, 1], lists[i, 2] = node.first_surrogate, node.last_surrogate
         lists[i, 3], lists[i, 4] = node.first_offer, node.last_offer
-        figures[0, i], figures[1, i], figures[2, i] = own[ROWS], own[WEIGHT], node.impurity
-        for k in range(sums.shape[1]):
-            sums[i, k] = own[RESPONSE + k]
+        figures[0][i], figures[1][i], figures[2][i] = own[ROWS], own[WEIGHT], node.impurity
+        whole = own[WEIGHT] if classify else 1.0
+        for k in range(value.shape[1]):
+            value[i, k] = own[RESPONSE + k] / whole
         count, i = count + np.uint64(n_children), i + one
     return signed(count)
 
@@ -91,25 +98,36 @@ def _put(table: tuple, entry: int, key: float, branch: int, below: float, above:
 
 
 @brisk
+def _count_keys(splits: Array, listed: Array, nominal: Array, counts: Array) -> None:
+    for s in range(len(listed)):
+        for k in range(2):
+            prefetch(splits, listed[min(s + _AHEAD, len(listed) - 1)] + k)
+        split = splits[np.uint32(listed[s])]
+        is_nominal = nominal[np.uint32(split.variable)]
+        counts[s] = split.high - split.low if is_nominal else 1 + (split.cut < np.inf)
+
+
+@brisk
 def _copy_splits(
     grown: Grown,
     listed: Array,
+    block: tuple[int, int],
     nominal: Array,
     tabulated: Array,
     values: Values,
     routes: Array,
     figures: Array,
-    start: Array,
+    entry: int,
     table: tuple,
     neighbours: Array,
 ) -> int:
-    """Write splits in the form of a SplitTable, whose keys, branches and gaps are in `table`.
+    """Write a block of splits as a SplitTable's keys, branches and gaps, from `entry` on.
 
     For each cut that is only known to lie between two rows, `neighbours` gets its entry, its
     variable and those rows. Returns the number of such cuts.
     """
-    entry = start[0] = cuts = 0
-    for s in range(len(listed)):
+    cuts = 0
+    for s in range(*block):
         for k in range(2):
             prefetch(grown.splits, listed[min(s + _AHEAD, len(listed) - 1)] + k)
         split = grown.splits[np.uint32(listed[s])]
@@ -134,7 +152,6 @@ def _copy_splits(
             if cut < np.inf:
                 entry = _put(table, entry, cut, split.reversed, below, above)
             entry = _put(table, entry, np.inf, (cut < np.inf) ^ split.reversed, np.inf, np.inf)
-        start[s + 1] = entry
     return cuts
 
 
@@ -155,29 +172,28 @@ class Assembler(NamedTuple):
     criterion: Criterion
     surrogates: bool
 
-    def tree(self, grown: Grown, detailed: bool, n_threads: int) -> tuple[Tree, Array]:
+    def tree(
+        self, grown: Grown, detailed: bool, unweighted: bool, pool: Pool
+    ) -> tuple[Tree, Array]:
         """The tree, and each node's weight × impurity. `detailed` adds candidates and gaps."""
         room, n_classes = len(grown.nodes), self.criterion.n_classes
         shape, lists = np.empty((3, room), np.int32), np.empty((room, 5), np.int32)
-        figures, value = np.empty((3, room)), np.empty((room, max(n_classes, 1)))
-        size = _breadth_first(grown, np.empty(room + 2, np.uint32), shape, lists, figures, value)
-        (n_children, fallback, stopped), (n, weight, impurity) = shape[:, :size], figures[:, :size]
         # A forest keeps these arrays, so none holds more than the tree needs.
-        lists, value, mean_impurity, impurity = (
-            lists[:size],
-            value[:size],
-            impurity,
-            impurity.copy(),
-        )
-        mean_impurity /= weight
-        n_children, fallback = shape[:2, :size].copy()
+        figures = np.empty(room), np.empty(room), np.empty(room)
+        value = np.empty((room, max(n_classes, 1)))
+        order = np.empty(room + 2, np.uint32)
+        size = _breadth_first(grown, order, shape, lists, figures, value, n_classes > 0)
+        n, weight, impurity = (figure[:size] for figure in figures)
+        lists, value = lists[:size], value[:size]
+        (n_children, fallback), stopped = shape[:2, :size].copy(), shape[2, :size]
+        mean_impurity, weight = impurity / weight, n if unweighted else weight
         if n_classes:
             weight, value = self.criterion.weight_and_probabilities(weight, value)
         inner = np.flatnonzero(n_children > 0)
         if not self.surrogates:
             fallback[inner] = weight[2::2] > weight[1::2] * (1 + TIE)
 
-        splits, measures = self._table(grown, lists, False, detailed, n_threads)
+        splits, measures = self._table(grown, lists, False, detailed, pool)
         primaries, improvement = splits.first[inner], np.zeros(size)
         improvement[inner] = measures[0, primaries]
         if self.surrogates:
@@ -185,7 +201,7 @@ class Assembler(NamedTuple):
             splits.figures.update(agree=measures[0], adj=measures[1])
         candidates = None
         if detailed:
-            candidates, (score,) = self._table(grown, lists, True, detailed, n_threads)
+            candidates, (score,) = self._table(grown, lists, True, detailed, pool)
             candidates.figures.update(improvement=score)
         tree = Tree(
             *(self.data.schema, n_children, splits, fallback, stopped.astype(np.uint8)),
@@ -196,35 +212,38 @@ class Assembler(NamedTuple):
         return tree, impurity
 
     def _table(
-        self, grown: Grown, lists: Array, offers: bool, with_gaps: bool, n_threads: int
+        self, grown: Grown, lists: Array, offers: bool, with_gaps: bool, pool: Pool
     ) -> tuple[SplitTable, Array]:
         first, listed = (
             np.empty(len(lists) + 1, np.int64),
             np.empty(len(grown.splits) + 1, np.int32),
         )
         size = _list_splits(lists, offers, first, listed)
-        routes, figures = (
-            np.empty((2, size), np.int32),
-            np.empty((1 + (self.surrogates and not offers), size)),
+        usable, nominal = self.data.schema.usable.astype(np.int32), self.coded.nominal
+        n_blocks = math.ceil(size / max(_CACHED_CUTS, _CUTS_PER_VARIABLE * len(usable)))
+        blocks, start = even_slices(size, n_blocks), np.empty(size + 1, np.int64)
+        pool.map_in_runs(
+            lambda block: _count_keys(grown.splits, listed[block], nominal, start[1:][block]),
+            blocks,
         )
-        start, neighbours = np.empty(size + 1, np.int64), np.empty((4, size), np.int32)
-        room = 2 * size + len(grown.levels)
+        start[0] = 0
+        room = np.cumsum(start, out=start)[-1]
         keys, branches = np.empty(room), np.empty(room, np.int32)
-        gaps = np.empty((room * with_gaps, 2))
-        cuts = _copy_splits(
-            *(grown, listed[:size], self.coded.nominal, self.coded.tabulated, self.values),
-            *(routes, figures, start, (keys, branches, gaps), neighbours),
-        )
-        for array in (keys, branches, gaps)[: 2 + with_gaps]:
-            array.resize((start[-1], *array.shape[1:]), refcheck=False)  # in place, with no copy
-        usable = self.data.schema.usable.astype(np.int32)
+        gaps, routes = np.empty((room * with_gaps, 2)), np.empty((2, size), np.int32)
+        figures = np.empty((1 + (self.surrogates and not offers), size))
 
-        def place(block: slice) -> None:
-            entries, variables, rows = *neighbours[:2, block], neighbours[2:, block]
-            _place_cuts(entries, *self.data.cells(rows, usable[variables]), keys, gaps)
+        def write(block: slice) -> None:
+            neighbours = np.empty((4, block.stop - block.start), np.int32)
+            cuts = _copy_splits(
+                *(grown, listed[:size], (block.start, block.stop)),
+                *(nominal, self.coded.tabulated, self.values),
+                *(routes, figures, start[block.start], (keys, branches, gaps), neighbours),
+            )
+            if cuts:
+                entries, variables, rows = *neighbours[:2, :cuts], neighbours[2:, :cuts]
+                _place_cuts(entries, *self.data.cells(rows, usable[variables]), keys, gaps)
 
-        n_blocks = math.ceil(cuts / max(_CACHED_CUTS, _CUTS_PER_VARIABLE * len(usable)))
-        threads.run(place, threads.even_slices(cuts, n_blocks), n_threads if n_blocks > 1 else 1)
+        pool.map_in_runs(write, blocks)
         if len(usable) < len(self.data.schema.columns):
             routes[0] = usable[routes[0]]
         table = SplitTable(

@@ -81,7 +81,7 @@ class CountedGrower:
         weight, value, impurity = tree.weight, tree.value, tree.impurity
         if self.criterion.n_classes:
             impurity = _mean_impurity(self.criterion, value)
-            weight, value = self.criterion.weight_and_probabilities(weight, value * weight[:, None])
+            weight, value = self.criterion.weight_and_probabilities(weight, value)
         fallback = tree.fallback.copy()
         fallback[tree.inner] = weight[2::2] > weight[1::2] * (1 + TIE)
         assert tree.candidates is not None

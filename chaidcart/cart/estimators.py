@@ -10,16 +10,17 @@ import pandas as pd
 from sklearn.utils._param_validation import HasMethods, Interval, Options, StrOptions
 
 from chaidcart import threads
+from chaidcart.cart.folding import Folding
 from chaidcart.cart.grower import TreeGrower
-from chaidcart.cart.identities import row_identities
 from chaidcart.cart.measure import Criterion, criterion_of
 from chaidcart.cart.pruning import Risk, Sequence
-from chaidcart.cart.validation import Scored, Scorer, chosen_cp, held_out
+from chaidcart.cart.validation import Scored, Scorer, chosen_cp
 from chaidcart.data.dataset import Dataset
-from chaidcart.data.folds import folds, generator
+from chaidcart.data.folds import generator
 from chaidcart.data.schema import MAX_LEVELS, Array, Target
 from chaidcart.model.base import count_from, unless_counted
 from chaidcart.model.tree import Grower, TreeClassifier, TreeModel, TreeRegressor, cost_matrix
+from chaidcart.threads import Pool
 from chaidcart.tree.gain import TIE
 from chaidcart.tree.limits import limits_of
 from chaidcart.tree.split import require, require_array
@@ -27,9 +28,6 @@ from chaidcart.tree.tree import Tree
 
 if TYPE_CHECKING:
     from chaidcart.partitioned.data import PartitionedData
-
-#: Above this many cells, threads share each tree instead of taking a fold each, to save memory.
-_LARGE = 1_000_000
 
 
 class _CART(TreeModel):
@@ -74,11 +72,11 @@ class _CART(TreeModel):
             **options,
         )
 
-    def _grower(self, data: Dataset, threads: int = 1, **options: bool) -> Grower:
-        grower = self._tree_grower(data, self._threads(data), **options)
+    def _grower(self, data: Dataset, pool: Pool | None = None, **options: bool) -> Grower:
+        grower = self._tree_grower(data, self._threads(data), many_trees=True, **options)
 
         def grow(frequency: Array | None, weight: Array | None, seed: int) -> Tree:
-            tree, impurity = grower.grow(frequency, weight, seed, n_threads=threads)
+            tree, impurity = grower.grow(frequency, weight, seed, pool or Pool(1))
             if not isinstance(self.prune, Real):
                 return tree
             sequence = self._risk(grower.criterion).sequence(tree, impurity)
@@ -102,35 +100,21 @@ class _CART(TreeModel):
         return float(self.prune) if isinstance(self.prune, Real) else 0.0
 
     def _grow(self, data: Dataset) -> Tree:
-        validates = self._validates()
-        design, n_threads, rng = data.design, self._threads(data), generator(self.random_state)
-        grower, seed = self._tree_grower(data, n_threads), int(rng.integers(2**62))
+        with Pool(self._threads(data)) as pool:
+            return self._grow_with(data, pool)
+
+    def _grow_with(self, data: Dataset, pool: Pool) -> Tree:
+        validates, design, rng = self._validates(), data.design, generator(self.random_state)
+        grower, seed = self._tree_grower(data, pool.threads), int(rng.integers(2**62))
         risk = self._risk(grower.criterion)
-
-        grow = partial(grower.grow, design.frequency, design.weight, seed, n_threads=n_threads)
-
-        def score_folds(scorer: Scorer, least: float) -> list[Scored]:
-            cells = data.n_rows * len(data.schema.columns)
-            within = n_threads if cells > _LARGE else 1
-            across = 1 if cells > _LARGE else threads.thread_count(self.n_jobs, 10 * cells)
-
-            def score(fold: tuple[Array, Array]) -> Scored:
-                units, held = fold
-                share = np.sum(units if design.weight is None else units * design.weight)
-                options: Any = {"least_impurity": least * share, "n_threads": within, "fold": True}
-                sequence = risk.sequence(*grower.grow(units, design.weight, seed, **options))
-                return scorer.score(sequence, held_out(data, held, sequence.tree))
-
-            identity = row_identities(data, grower.coded) if design.cluster is None else None
-            dealt = folds(data, self.cv, rng, identity)
-            del identity
-            return threads.run(score, dealt, across)
+        grow = partial(grower.grow, design.frequency, design.weight, seed, pool)
+        folding = Folding(grower, self.cv, rng, seed, pool, self.n_jobs)
 
         # A large tree's candidates would outweigh the data, so only those that stay are found.
         twice = self.prune is not None and grower.spares_candidates
         tree, impurity = grow(detailed=not twice)
         full = risk.sequence(tree, impurity)
-        tree = self._pruned(full, risk, score_folds if validates else None)
+        tree = self._pruned(full, risk, folding.scores if validates else None)
         if self.cp_ is None or not twice:
             return tree
         least = impurity[full.cp > self.cp_].min(initial=impurity[0]) * (1 - TIE)

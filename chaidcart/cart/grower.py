@@ -1,17 +1,19 @@
 """Growing CART trees on data that is coded once, on one thread or several."""
 
 from functools import cached_property
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import numpy as np
 
 from chaidcart import threads
 from chaidcart.cart.assembly import Assembler
-from chaidcart.cart.branches import Job
+from chaidcart.cart.branches import grow_tree
 from chaidcart.cart.codes import column_of
 from chaidcart.cart.coding import Coded, code_predictors, with_rows
+from chaidcart.cart.job import Job
 from chaidcart.cart.measure import Criterion
-from chaidcart.cart.rows import fill_cases
+from chaidcart.cart.rows import count_cases, fill_cases
 from chaidcart.cart.sorting import sort_distinct, sort_positions
 from chaidcart.cart.space import Room, sorting_space
 from chaidcart.cart.state import (
@@ -25,7 +27,9 @@ from chaidcart.cart.state import (
 from chaidcart.data.dataset import Dataset
 from chaidcart.data.schema import Array
 from chaidcart.machine import aligned_empty
+from chaidcart.threads import Pool
 from chaidcart.tree.limits import NOT_FORCED, UNLIMITED, Limits, variables_per_split
+from chaidcart.tree.split import offsets
 from chaidcart.tree.tree import Tree
 
 #: Keeping a variable sorted costs about this share of sorting it anew in each node.
@@ -56,6 +60,7 @@ class TreeGrower:
         surrogates: bool = False,
         random_cuts: bool = False,
         shuffle_ties: bool = False,
+        many_trees: bool = False,
         n_threads: int = 1,
     ) -> None:
         self.data, self.criterion, usable = data, criterion, data.schema.usable
@@ -89,19 +94,20 @@ class TreeGrower:
         )
         #: How large the last tree was. Room for as large a one spares copying as it grows.
         self._nodes_per_row = 0.0
-        self._room = Room(keeps=random_cuts)
+        self._many_trees = many_trees
+        self._spare_rooms: SimpleQueue[Room] = SimpleQueue()
 
     def grow(
         self,
         frequency: Array | None,
         weight: Array | None,
         seed: int,
+        pool: Pool,
         *,
         detailed: bool = False,
         candidates_from: float | None = None,
         least_impurity: float = 0.0,
         fold: bool = False,
-        n_threads: int = 1,
     ) -> tuple[Tree, Array]:
         """A tree, and each node's weight × impurity. `detailed` keeps the candidate splits."""
         settings = self.settings._replace(
@@ -114,23 +120,27 @@ class TreeGrower:
                 candidates_from=_CANDIDATES_FROM if self._is_long else 0.0,
                 candidates_down_to=_CANDIDATES_DOWN_TO if self._is_wide else UNLIMITED,
             )
-        sample = self._sample(frequency, weight, n_threads)
+        try:
+            room = self._spare_rooms.get_nowait()
+        except Empty:
+            room = Room(keeps=self._many_trees)
+        sample = self._sample(frequency, weight, room, pool)
         whole_weights = weight is None and len(settings.class_factor) == 1
         if (
             self.criterion.entropy
             and self.method.scans
             and whole_weights
-            and sample.cases[0]["units"].sum() < len(self._n_log_n)
+            and sample.cases[0, : len(sample.side)]["units"].sum() < len(self._n_log_n)
         ):
             settings = settings._replace(n_log_n=self._n_log_n)
         surrogates = self.assembler.surrogates
-        job = Job(
-            self.coded, sample, settings, self.method, surrogates, self._nodes_per_row, self._room
-        )
-        grown = job.grow(n_threads)
+        job = Job(self.coded, sample, settings, self.method, surrogates, self._nodes_per_row, room)
+        grown = grow_tree(job, pool)
         self._nodes_per_row = len(grown.nodes) / len(sample.side)
         del sample, job
-        return self.assembler.tree(grown, detailed, n_threads)
+        assembled = self.assembler.tree(grown, detailed, whole_weights, pool)
+        self._spare_rooms.put(room)
+        return assembled
 
     @property
     def _is_long(self) -> bool:
@@ -150,32 +160,34 @@ class TreeGrower:
         counts = np.arange(self.data.n_rows + 1.0)
         return counts * np.log(np.maximum(counts, 1))
 
-    def _sample(self, frequency: Array | None, weight: Array | None, n_threads: int) -> Sample:
-        units = (
-            np.ones(self.data.n_rows)
-            if frequency is None
-            else np.require(frequency, float, ("C", "W"))
-        )
-        mass = units if weight is None else units * weight
-        row = np.flatnonzero(mass > 0).astype(np.uint32)
-        size = len(row)
-        if size == 0:
+    def _sample(
+        self, frequency: Array | None, weight: Array | None, room: Room, pool: Pool
+    ) -> Sample:
+        amounts = [
+            np.empty(0) if given is None else np.require(given, float, ("C", "W"))
+            for given in (frequency, weight)
+        ]
+        parts = threads.even_slices(self.data.n_rows, pool.threads)
+        ends = offsets(pool.map(lambda part: count_cases(*amounts, part.start, part.stop), parts))
+        if (size := int(ends[-1])) == 0:
             raise ValueError("A tree has no rows to grow on: all have a weight of zero.")
-        cases = self._room.lend("cases", size, lambda: aligned_empty((2, size), CASE))
-        known = units, mass, self.data.y, self.settings.class_factor
-        parts = threads.even_slices(size, n_threads)
-        threads.run(lambda part: fill_cases(cases[0, part], row[part], *known), parts, n_threads)
+        cases = room.lend("cases", size, lambda rows: aligned_empty((2, rows), CASE))
+        known, first = (*amounts, self.data.y, self.settings.class_factor), cases[0, :size]
+        pool.map(
+            lambda k: fill_cases(first[ends[k] : ends[k + 1]], parts[k].start, *known),
+            range(len(parts)),
+        )
         orders, moved = np.empty((0, 0), np.uint32), 0
         if self.method is Method.PRESORTED:
-            orders, moved = self._orders(cases[0], n_threads), size
+            orders, moved = self._orders(first, pool), size
         position = np.empty(0, np.int32)
         if len(self.coded.unusual.usual):
             position = np.full(self.data.n_rows, NONE, np.int32)
-            position[row] = np.arange(size)
+            position[first["row"]] = np.arange(size)
         side, moves = np.empty(size, np.int8), np.empty((2, moved), np.uint32)
         return Sample(cases, cases.view(CENTRED), side, orders, moves[0], moves[1], position)
 
-    def _orders(self, cases: Array, n_threads: int) -> Array:
+    def _orders(self, cases: Array, pool: Pool) -> Array:
         """Sort the rows by each ordered variable."""
         ordered = np.flatnonzero(self.coded.slot != NONE)
         orders = np.empty((len(ordered), len(cases)), np.uint32)
@@ -183,7 +195,7 @@ class TreeGrower:
         def sort(part: int) -> None:
             keys, digits = sorting_space(len(cases) if self.coded.has_ties[ordered].any() else 0)
             slots = np.empty(self.data.n_rows, np.uint32)
-            for slot in range(part, len(ordered), n_threads):
+            for slot in range(part, len(ordered), pool.threads):
                 threads.checkpoint()
                 codes = column_of(self.coded.by_variable, self.coded.column[ordered[slot]])
                 if self.coded.has_ties[ordered[slot]]:
@@ -191,7 +203,7 @@ class TreeGrower:
                 else:
                     sort_distinct(codes, cases, slots, orders[slot])
 
-        threads.run(sort, range(n_threads), n_threads)
+        pool.map(sort, range(pool.threads))
         return orders
 
 

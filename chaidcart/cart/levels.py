@@ -8,9 +8,8 @@ from chaidcart.cart.rows import deviation, has_one_response, tally
 from chaidcart.cart.state import Node, Rows, Workspace
 from chaidcart.data.schema import Array
 from chaidcart.jit import inline, signed
-from chaidcart.lanes import add_to, quad, store
+from chaidcart.lanes import LANES, add_to, quad, store
 from chaidcart.machine import lowest_bit
-from chaidcart.tree.candidates import clear
 from chaidcart.tree.gain import RESPONSE, ROWS, WEIGHT
 
 _ONE = np.uint64(1)
@@ -57,7 +56,8 @@ def open_levels(coded: Coded, v: int, rows: Rows, work: Workspace) -> int:
     level_of[size] = missing_code
     for category in range(size + 1):
         category_of[np.uint64(level_of[category])] = category
-        clear(work.counts[category])
+    for part in range(((size + 1) * work.counts.shape[1] + LANES - 1) // LANES):
+        store(work.counts, part, 0.0)
     return size
 
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from chaidcart.data.schema import Array, Target
-from chaidcart.jit import brisk
 from chaidcart.tree.gain import Measure
 
 
@@ -36,23 +35,13 @@ class Criterion:
         scale = np.full(self.n_classes, 1 / np.log(2) if self.entropy else 1.0)
         return Measure(scale, self.entropy, min_leaf)
 
-    def weight_and_probabilities(self, weight: Array, by_class: Array) -> tuple[Array, Array]:
-        """From nodes' weights in the impurity: their sampling weight and class probabilities."""
-        total = weight
-        if (self.impurity_factor != 1).any() or (self.prior_factor != 1).any():
-            sampled = by_class / self.impurity_factor
-            by_class = sampled * self.prior_factor
-            weight, total = sampled.sum(axis=1), by_class.sum(axis=1)
-        _divide_rows(by_class, total)
-        return weight, by_class
-
-
-@brisk
-def _divide_rows(table: Array, totals: Array) -> None:
-    """NumPy is slow along short rows."""
-    for i in range(len(table)):
-        for k in range(table.shape[1]):
-            table[i, k] /= totals[i]
+    def weight_and_probabilities(self, weight: Array, shares: Array) -> tuple[Array, Array]:
+        """From nodes' weights and class shares in the impurity, those that the tree reports."""
+        if (self.impurity_factor == 1).all() and (self.prior_factor == 1).all():
+            return weight, shares
+        sampled = shares / self.impurity_factor
+        by_prior = sampled * self.prior_factor
+        return weight * sampled.sum(axis=1), by_prior / by_prior.sum(axis=1, keepdims=True)
 
 
 def criterion_of(

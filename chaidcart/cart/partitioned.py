@@ -100,7 +100,7 @@ class PartitionedGrower:
         parts = self.coded.map(partial(_fingerprints, self.layout, occupied)).collect()
         hashes, y, weight, units = map(np.concatenate, zip(*parts, strict=True))
         for held in unit_folds(units, count, rng, with_outcomes(hashes, y, weight)):
-            yield Partitions(np.split(sampling.compact(held), offsets(data.sizes)[1:-1]))
+            yield Partitions(np.split(held, offsets(data.sizes)[1:-1]))
 
 
 def _amounts(part: Dataset, units: Array) -> tuple[float, float]:
@@ -121,9 +121,7 @@ def _fingerprints(layout: Layout, occupied: Array, part: Coded) -> tuple[Array, 
 
 
 def _score(scorer: Scorer, sequence: Sequence, part: Dataset, units: Array) -> Scored:
-    return scorer.score(
-        sequence, held_out(for_tree(part, sequence.tree), units.astype(np.float64), sequence.tree)
-    )
+    return scorer.score(sequence, held_out(for_tree(part, sequence.tree), units, sequence.tree))
 
 
 def _by_cluster(held: PartitionedData, tree: Tree) -> HeldOut:

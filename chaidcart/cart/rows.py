@@ -6,12 +6,27 @@ from chaidcart.cart.coding import Coded
 from chaidcart.cart.state import Node, Rows, Sample, Settings, Workspace
 from chaidcart.data.schema import Array
 from chaidcart.jit import inline, lean, signed
-from chaidcart.lanes import LANES, in_all_lanes, load, store, where
+from chaidcart.lanes import (
+    LANES,
+    across_quads,
+    greater,
+    in_all_lanes,
+    largest,
+    lesser,
+    load,
+    store,
+    total,
+)
 from chaidcart.machine import lowest_bit
 from chaidcart.tree.gain import RESPONSE, ROWS, WEIGHT, Measure
 
 #: A node with under one row in this many is read faster row by row than column by column.
-_SCATTERED = 8
+_SCATTERED = 4
+
+#: From this many rows, sums are taken in vectors.
+_MANY_ROWS = 48
+
+_INDICATORS = np.eye(LANES)
 
 #: No weight may underflow to nothing.
 _LEAST_WEIGHT = 1e-300
@@ -20,16 +35,31 @@ _LEAST_WEIGHT = 1e-300
 _CANCELLED = 1e-3
 
 
+@inline
+def _mass(units: Array, weight: Array, row: int) -> float:
+    return (units[row] if len(units) else 1.0) * (weight[row] if len(weight) else 1.0)
+
+
+@lean
+def count_cases(units: Array, weight: Array, start: int, stop: int) -> int:
+    """The rows of this range that have any weight. Empty `units` or `weight` stand for ones."""
+    count = 0
+    for row in range(np.uint64(start), np.uint64(stop)):
+        count += _mass(units, weight, row) > 0
+    return count
+
+
 @lean
 def fill_cases(
-    cases: Array, rows: Array, units: Array, mass: Array, y: Array, factor: Array
+    cases: Array, start: int, units: Array, weight: Array, y: Array, factor: Array
 ) -> None:
-    """Fetch these rows' units, weight and target. A class's weight is multiplied by its factor."""
-    for i in range(len(rows)):
-        case, row = cases[i], np.uint64(rows[i])
-        case.row, case.units, case.y = row, units[row], y[row]
-        weight = mass[row] * factor[int(y[row])] if len(factor) > 1 else mass[row]
-        case.weight = max(weight, _LEAST_WEIGHT)
+    """Fetch the next rows that have any weight. A class's weight is multiplied by its factor."""
+    filled, row = np.uint64(0), np.uint64(start)
+    while filled < len(cases):
+        case, mass = cases[filled], _mass(units, weight, row)
+        case.row, case.units, case.y = row, units[row] if len(units) else 1.0, y[row]
+        case.weight = max(mass * factor[int(y[row])] if len(factor) > 1 else mass, _LEAST_WEIGHT)
+        filled, row = filled + np.uint64(mass > 0), row + np.uint64(1)
 
 
 @inline
@@ -81,10 +111,26 @@ def weigh_one_row(case: np.record, n_classes: int, totals: Array) -> None:
 
 
 @inline
+def _moments_in_lanes(cases: Array, count: int, origin: float, scatter: bool) -> tuple:
+    units = weight = offset = squares = low = high = in_all_lanes(0.0)
+    for first in range(0, count, LANES):
+        mass, y, own_units, _ = across_quads(cases, first, 1)
+        own = y - origin
+        units, weight, offset = units + own_units, weight + mass, offset + mass * own
+        if scatter:
+            squares, low, high = squares + mass * own * own, lesser(own, low), greater(own, high)
+    sums = total(units), total(weight), total(offset), total(squares)
+    return (*sums, -largest(0.0 - low), largest(high))
+
+
+@inline
 def _moments(cases: Array, origin: float, scatter: bool) -> tuple:
     """Units, Σw and Σw(y − origin). With `scatter`, also Σw(y − origin)² and the extremes."""
     units = weight = offset = squares = low = high = 0.0
-    for i in range(len(cases)):
+    whole = len(cases) // LANES * LANES if len(cases) >= _MANY_ROWS else 0
+    if whole:
+        units, weight, offset, squares, low, high = _moments_in_lanes(cases, whole, origin, scatter)
+    for i in range(np.uint64(whole), np.uint64(len(cases))):
         own, mass = cases[i].y - origin, cases[i].weight
         units, weight, offset = units + cases[i].units, weight + mass, offset + mass * own
         if scatter:
@@ -127,7 +173,7 @@ def _sum_classes(cases: Array, sums: Array) -> float:
     units, few = 0.0, in_all_lanes(0.0)
     if len(sums) == LANES:
         for i in range(len(cases)):
-            few = where(1 << int(cases[i].y), few + cases[i].weight, few)
+            few += load(_INDICATORS, int(cases[i].y)) * cases[i].weight
             units += cases[i].units
         store(sums, 0, few)
         return units

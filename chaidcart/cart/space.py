@@ -1,6 +1,5 @@
 """Allocating what the growing kernels work in, since they allocate nothing themselves."""
 
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +16,7 @@ from chaidcart.cart.state import (
     NONE,
     SPLIT,
     USED,
+    Grown,
     Growth,
     Method,
     Settings,
@@ -36,20 +36,30 @@ _MOST_CELLS = 4096
 #: Steps × classes, each of which takes 200 bytes. With the most classes, a small node's steps fit.
 _MOST_SUMS = 100_000
 
+#: A node's first position, the one after its last, and its depth.
+Place = tuple[int, int, int]
 
-class Room(threading.local):
-    """Space that each thread `keeps` for its next tree, since fresh memory is slow to touch."""
+
+class Room:
+    """Space that one tree works in and, if it `keeps`, the next. Fresh memory is slow to touch."""
 
     def __init__(self, keeps: bool) -> None:
         self.keeps = keeps
-        self.kept: dict[str, tuple[int, Any]] = {}
+        self.kept: dict[str, Any] = {}
 
-    def lend(self, name: str, size: int, allocate: Callable[[], Any]) -> Any:
-        if not self.keeps:
-            return allocate()
-        if name not in self.kept or self.kept[name][0] != size:
-            self.kept[name] = size, allocate()
-        return self.kept[name][1]
+    def keep(self, name: str, space: Any) -> Any:
+        if self.keeps:
+            self.kept[name] = space
+        return space
+
+    def lend(self, name: str, rows: int, allocate: Callable[[int], Any]) -> Any:
+        """Space for at least so many rows. The next sample may be a little larger."""
+        capacity, space = self.kept.pop(name, (0, None))
+        if capacity < rows:
+            del space
+            capacity = rows + rows // 32 * self.keeps
+            space = allocate(capacity)
+        return self.keep(name, (capacity, space))[1]
 
 
 def _most_levels(coded: Coded) -> int:
@@ -90,7 +100,7 @@ def new_workspace(coded: Coded, settings: Settings, method: Method, size: int) -
         class_of=np.zeros(responses + 1),
         class_sums=aligned_empty((-(-responses // LANES) * LANES,)),
         shares=np.zeros(responses + 1),
-        counts=np.empty((levels + 2, width)),
+        counts=aligned_empty((levels + 2 + LANES, width)),
         level_of=np.empty(levels + 1, np.int64),
         category_of=np.empty(levels + 1, np.int64),
         marks=np.zeros(levels // 64 + 1, np.uint64),
@@ -105,24 +115,33 @@ def new_workspace(coded: Coded, settings: Settings, method: Method, size: int) -
     )
 
 
-def new_growth(
-    coded: Coded, settings: Settings, place: tuple[int, int, int], expected_nodes: float
-) -> Growth:
-    """A tree of one pending node, with room to grow."""
+def new_growth(coded: Coded, settings: Settings, expected_nodes: float) -> Growth:
     room = 512 + int(1.1 * expected_nodes)
-    used, nodes = np.zeros(1, USED), np.empty(room, NODE)
-    used["nodes"] = used["pending"] = used["leaves"] = 1
-    nodes[0] = (*place, NONE, NONE, 0, 0, 0, 0, 0, 0, False, 0.0)
     return Growth(
-        nodes=nodes,
+        nodes=np.empty(room, NODE),
         totals=np.empty((room, RESPONSE + max(settings.n_classes, 1))),
-        pending=np.zeros(room, np.int32),
-        ready=np.zeros(room, np.int32),
+        pending=np.empty(room, np.int32),
+        ready=np.empty(room, np.int32),
         splits=np.empty(room // 2 + 16 * len(coded.column), SPLIT),
         levels=np.empty(
             room + 16 * _most_levels(coded) + int(coded.missing_code[coded.nominal].sum()), np.int32
         ),
-        used=used,
+        used=np.empty(1, USED),
+    )
+
+
+def planted(growth: Growth, place: Place) -> Growth:
+    """Start a tree of one pending node, over whatever was there."""
+    growth.used[0] = 0
+    growth.used["nodes"] = growth.used["pending"] = growth.used["leaves"] = 1
+    growth.nodes[0], growth.pending[0] = (*place, NONE, NONE, 0, 0, 0, 0, 0, 0, False, 0.0), 0
+    return growth
+
+
+def in_use(growth: Growth) -> Grown:
+    nodes, splits, levels = growth.used[["nodes", "splits", "levels"]].item()
+    return Grown(
+        growth.nodes[:nodes], growth.totals[:nodes], growth.splits[:splits], growth.levels[:levels]
     )
 
 

@@ -73,12 +73,13 @@ def held_out(data: Dataset, units: Array, tree: Tree) -> HeldOut:
     rows, cluster = np.flatnonzero(units), data.design.cluster
     if cluster is not None:
         rows = rows[np.argsort(cluster[rows], kind="stable")]
+    copies = units[rows].astype(np.float64)
     weight = np.ones(len(rows)) if data.design.weight is None else data.design.weight[rows]
     leaf, y = tree.apply(data.take(rows)), data.y[rows].astype(np.float64)
     if cluster is None:
-        return HeldOut(leaf, y, weight, np.arange(1, len(rows) + 1), units[rows])
+        return HeldOut(leaf, y, weight, np.arange(1, len(rows) + 1), copies)
     ends = np.flatnonzero(np.diff(cluster[rows], append=-1)) + 1
-    return HeldOut(leaf, y, weight * units[rows], ends, np.ones(len(ends)))
+    return HeldOut(leaf, y, weight * copies, ends, np.ones(len(ends)))
 
 
 #: Of some held-out rows: the steps in their sums of e and e², their sampling units and weight.

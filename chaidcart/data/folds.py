@@ -1,6 +1,7 @@
 """Folds and resamples. All draw units, not rows, and keep clusters whole.
 
-Each gives the number of units that it takes from every row, to be used as a frequency.
+Each gives the number of units that it takes from every row, to be used as a frequency. Folds may
+give them as unsigned integers.
 """
 
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ import numpy as np
 from chaidcart.data.dataset import Dataset
 from chaidcart.data.design import Design
 from chaidcart.data.schema import Array
+from chaidcart.jit import brisk
 
 #: NumPy's limit for drawing without replacement; beyond it, replacement makes no difference.
 _HYPERGEOMETRIC_LIMIT = 10**9
@@ -89,7 +91,7 @@ def folds(
         for held in cluster_folds(data.design, int(cv), rng):
             yield units * ~held, units * held
     else:
-        dealt = unit_folds(units, int(cv), rng, identity)
+        dealt, units = unit_folds(units, int(cv), rng, identity), compact(units)
         del identity
         for held in dealt:
             yield units - held, held
@@ -108,38 +110,37 @@ def cluster_folds(design: Design, count: int, rng: np.random.Generator) -> Itera
     return (fold == k for k in range(min(count, len(first))))
 
 
+def compact(units: Array) -> Array:
+    """Whole numbers of units, in the narrowest type that holds them."""
+    return units.astype(np.min_scalar_type(int(units.max(initial=0))))
+
+
 def unit_folds(
     units: Array, count: int, rng: np.random.Generator, identity: Array | None
-) -> Iterator[Array]:
+) -> list[Array]:
     """Draw each fold at random from the units not yet held out, with equal rows as one group."""
-    # All are drawn first and kept small, so that the working arrays are gone when trees grow.
-    compact = np.min_scalar_type(int(units.max(initial=0)))
-    drawn = [held.astype(compact) for held in _draw_folds(units, count, rng, identity)]
-    return (held.astype(np.float64) for held in drawn)
-
-
-def _draw_folds(
-    units: Array, count: int, rng: np.random.Generator, identity: Array | None
-) -> Iterator[Array]:
     if identity is None:
         identity = np.arange(len(units))
     order = np.argsort(identity)
-    opens_group = np.append(True, identity[order][1:] != identity[order][:-1])
-    starts, group = np.flatnonzero(opens_group), np.cumsum(opens_group) - 1
-    sizes = units[order].astype(np.int64)
-    ahead = np.cumsum(sizes) - sizes
-    ahead -= ahead[starts][group]
+    starts = np.flatnonzero(np.append(True, identity[order][1:] != identity[order][:-1]))
+    sizes, held, dealt = units[order].astype(np.int64), np.empty(len(units), np.int64), []
     remaining = np.add.reduceat(sizes, starts)
     for to_go in range(min(count, int(sizes.sum())), 0, -1):
         drawn = draw_units(remaining, int(remaining.sum()) // to_go, rng, replace=False)
         remaining -= drawn
-        held = np.empty(len(units))
-        held[order] = np.clip(drawn[group] - ahead, 0, sizes)
-        ahead -= drawn[group]
-        # Units that an earlier fold took from a row are no longer there to take.
-        sizes = sizes - held[order].astype(np.int64)
-        ahead = np.maximum(ahead, 0)
-        yield held
+        _take_in_turn(drawn, starts, order, sizes, held)
+        dealt.append(compact(held))
+    return dealt
+
+
+@brisk
+def _take_in_turn(drawn: Array, starts: Array, order: Array, sizes: Array, held: Array) -> None:
+    """Take each group's drawn units from what its rows have left, the earlier rows first."""
+    for group in range(len(starts)):
+        wanted = drawn[group]
+        for i in range(starts[group], starts[group + 1] if group + 1 < len(starts) else len(order)):
+            held[order[i]] = taken = min(wanted, sizes[i])
+            sizes[i], wanted = sizes[i] - taken, wanted - taken
 
 
 def _given_folds(data: Dataset, cv: Any) -> Iterator[tuple[Array, Array]]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
@@ -18,13 +17,11 @@ from chaidcart.ensemble.base import EnsembleClassifier, EnsembleRegressor
 from chaidcart.ensemble.loss import decided
 from chaidcart.ensemble.members import ESTIMATOR_CONSTRAINT, Copies, learner_of, sum_of
 from chaidcart.ensemble.predictor import MemberSum
+from chaidcart.ensemble.reweighting import RowWeights
 from chaidcart.ensemble.sampling import Sampler
 from chaidcart.partitioned.lazy import lazy_on_dask
 from chaidcart.tree.gain import TIE
 from chaidcart.tree.split import require, require_array
-
-#: The least weight of a row, relative to the mean: however well it has fared, it can recover.
-_LIGHTEST = 1e-12
 
 #: A perfect member outweighs all before it by these log odds.
 _CERTAINTY = math.log(1e10)
@@ -73,37 +70,41 @@ class _AdaBoost(Copies):
     def _template(self) -> Any:
         return self._cart(max_depth=1) if self.estimator is None else clone(self.estimator)
 
-    def _losses(self, member: Any, data: Dataset, n_jobs: int) -> Array:
-        """How wrong a member is about each row, from 0 to 1."""
+    def _misses(self, totals: Array, y: Array) -> Array:
+        """How far a member's totals are from some rows' targets."""
         raise NotImplementedError
+
+    def _losses(self, misses: Array, y: Array) -> Array:
+        """All rows' misses on a scale from 0 to 1."""
+        return misses
 
     def _fit(self, data: Dataset) -> None:
         template, rounds = self._checked_template(), []
-        with self._progress(self.n_estimators) as progress:
-            for latest in self._rounds(template, data):
+        n_threads = threads.thread_count(self.n_jobs, data.n_rows * len(data.schema.columns))
+        with threads.Pool(n_threads) as pool, self._progress(self.n_estimators) as progress:
+            for latest in self._rounds(template, data, pool):
                 rounds.append(latest)
                 progress.advance(f"weighted error {latest.error:.4g}")
         members, errors, weights = zip(*rounds, strict=True)
         self.estimator_, self.members_ = template, list(members)
         self.estimator_errors_, self.estimator_weights_ = np.array(errors), np.array(weights)
 
-    def _rounds(self, template: Any, data: Dataset) -> Iterator[Round]:
+    def _rounds(self, template: Any, data: Dataset, pool: threads.Pool) -> Iterator[Round]:
         """Fit a member, weigh it by its error, and lighten the rows that it got right."""
         design, rng = data.design, generator(self.random_state)
-        n_threads = threads.thread_count(self.n_jobs, data.n_rows * len(data.schema.columns))
-        learn = learner_of(template, data, threads=n_threads)
+        learn = learner_of(template, data, pool=pool)
         rivals = max(data.schema.target.n_classes - 1, 1)
-        weight, say_so_far = np.ones(data.n_rows) if design.weight is None else design.weight, 0.0
+        weights, misses, say_so_far = RowWeights(design, pool), np.empty(data.n_rows), 0.0
         for t in range(self.n_estimators):
             seed = int(rng.integers(2**62))
             if data.schema.target.classes is None:  # AdaBoost.R2 resamples, and SAMME reweights
-                sampler = Sampler(design, weight, fastest=np.inf)
+                sampler = Sampler(design, weights.values, fastest=np.inf)
                 member = learn(sampler.draw(rng), sampler.weight, seed)
             else:
-                member = learn(design.frequency, weight if t else design.weight, seed)
-            loss = self._losses(member, data, n_threads)
-            mass = replace(design, weight=weight).mass()
-            error = float(np.sum(mass * loss) / mass.sum())
+                member = learn(design.frequency, weights.values if t else design.weight, seed)
+            self._find_misses(member, data, weights, misses)
+            loss = self._losses(misses, data.y)
+            error = weights.mean(loss)
             if error == 0:
                 yield Round(member, error, say_so_far + _CERTAINTY)
                 return
@@ -113,12 +114,17 @@ class _AdaBoost(Copies):
                 return
             say = self.learning_rate * (math.log(rivals * (1 - error)) - math.log(error))
             yield Round(member, error, say)
-            loss -= loss.max()
-            loss *= say
-            weight = np.multiply(weight, np.exp(loss, out=loss), out=loss)
-            weight *= design.n_units / replace(design, weight=weight).mass().sum()
-            np.maximum(weight, _LIGHTEST, out=weight)
+            weights.lighten(loss, say)
             say_so_far += say
+
+    def _find_misses(self, member: Any, data: Dataset, weights: RowWeights, misses: Array) -> None:
+        alone = sum_of([member], votes=data.schema.target.classes is not None)
+
+        def compare(block: slice) -> None:
+            totals = np.concatenate(list(alone.totals(data, block)))
+            misses[block] = self._misses(totals, data.y[block])
+
+        (weights.pool if alone.threaded else threads.Pool(1)).map_in_runs(compare, weights.blocks)
 
     def _check_loaded(self) -> None:
         super()._check_loaded()
@@ -152,8 +158,8 @@ class AdaBoostClassifier(_AdaBoost, EnsembleClassifier):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _losses(self, member: Any, data: Dataset, n_jobs: int) -> Array:
-        return 1.0 * (sum_of([member], votes=True).total(data, n_jobs, decided) != data.y)
+    def _misses(self, totals: Array, y: Array) -> Array:
+        return decided(totals) != y
 
     def _combine(self) -> MemberSum:
         return sum_of(self.members_, weights=self.estimator_weights_, votes=True)
@@ -211,11 +217,13 @@ class AdaBoostRegressor(_AdaBoost, EnsembleRegressor):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _losses(self, member: Any, data: Dataset, n_jobs: int) -> Array:
-        errors = np.abs(sum_of([member]).total(data, n_jobs)[:, 0] - data.y)
-        if errors.max() <= 4 * np.spacing(np.abs(data.y).max()):  # the rounding of a mean
-            return np.zeros(data.n_rows)
-        errors /= errors.max()
+    def _misses(self, totals: Array, y: Array) -> Array:
+        return np.abs(totals[:, 0] - y)
+
+    def _losses(self, misses: Array, y: Array) -> Array:
+        if (worst := misses.max()) <= 4 * np.spacing(np.abs(y).max()):  # the rounding of a mean
+            return np.zeros(len(y))
+        errors = misses / worst
         if self.loss == "exponential":
             return -np.expm1(-errors)
         return errors**2 if self.loss == "square" else errors

@@ -8,7 +8,7 @@ import numpy as np
 
 from chaidcart.data.dataset import Dataset
 from chaidcart.data.design import Design
-from chaidcart.data.folds import cluster_folds, draw_units
+from chaidcart.data.folds import cluster_folds, compact, draw_units
 from chaidcart.data.schema import Array
 from chaidcart.partitioned.data import PartitionedData, cells_of
 from chaidcart.partitioned.partitions import Partitions
@@ -16,10 +16,6 @@ from chaidcart.partitioned.partitions import Partitions
 
 def new_seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**62))
-
-
-def compact(units: Array) -> Array:
-    return units.astype(np.min_scalar_type(int(units.max())))
 
 
 def remainder(data: PartitionedData, taken: Partitions) -> Partitions:

@@ -9,6 +9,7 @@ import numpy as np
 
 from chaidcart.data.bins import Bins
 from chaidcart.data.dataset import Dataset
+from chaidcart.data.folds import compact
 from chaidcart.data.schema import Array, Schema
 from chaidcart.ensemble.boosting import passes
 from chaidcart.ensemble.boosting.binning import Binning, level_bins
@@ -180,7 +181,7 @@ def _with_units(part: Binned, units: Array) -> Binned:
 
 
 def _subsample(share: float, seed: int, part: Binned, number: int) -> Array:
-    return sampling.compact(sampling.subsample(part.design, share, seed, number))
+    return compact(sampling.subsample(part.design, share, seed, number))
 
 
 def _distances(part: Binned, scores: Array) -> Digest:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from chaidcart.data.dataset import Dataset
+from chaidcart.data.folds import compact
 from chaidcart.data.schema import Array, Schema
 from chaidcart.ensemble.boosting.booster import Booster
 from chaidcart.ensemble.predictor import TreeSum
@@ -116,8 +117,8 @@ def compact_folds(
     held_out = []
     for training, held in folds:
         if (rows := np.flatnonzero(held)).size and training.any():
-            samples.append(training.astype(np.min_scalar_type(int(training.max()))))
-            held_out.append((rows, held[rows]))
+            samples.append(compact(training))
+            held_out.append((rows, held[rows].astype(np.float64)))
     if not samples:
         raise ValueError(
             "cv gives no fold with both training and held-out rows (1 sample is too few)."

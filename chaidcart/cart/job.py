@@ -1,0 +1,80 @@
+"""Running the growing kernel over one tree's sample, and giving it room as it asks."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from chaidcart import threads
+from chaidcart.cart import growth as kernel
+from chaidcart.cart.coding import Coded
+from chaidcart.cart.space import Place, Room, enlarged, new_growth, new_workspace, planted
+from chaidcart.cart.state import NONE, Growth, Method, Sample, Settings, Workspace
+
+#: Cells that a kernel works through before Python may look for Ctrl-C.
+_CELLS_PER_CALL = 40_000_000
+
+_FULL = {kernel.NEEDS_NODES: "nodes", kernel.NEEDS_SPLITS: "splits", kernel.NEEDS_LEVELS: "levels"}
+
+
+class Job(NamedTuple):
+    """One tree to grow."""
+
+    coded: Coded
+    sample: Sample
+    settings: Settings
+    method: Method
+    surrogates: bool
+    #: A guess, from earlier trees, that spares copying as this one grows.
+    nodes_per_row: float
+    room: Room
+
+    @property
+    def root(self) -> Place:
+        return 0, len(self.sample.side), 0
+
+    def grow_below(self, place: Place) -> Growth:
+        """Grow all that lies below a node."""
+        size = place[1] - place[0]
+        allocate = partial(new_growth, self.coded, self.settings, self.nodes_per_row * size)
+        growth = planted(self.room.kept.pop("growth", None) or allocate(), place)
+        per_row = len(self.coded.unusual.by_row.code) / self.coded.n_rows
+        per_row += np.count_nonzero(self.coded.column != NONE) + 4
+        work, budget = self._workspace(size, 0), int(_CELLS_PER_CALL / per_row) + 1
+        while growth.used["pending"][0] or growth.used["ready"][0]:
+            growth = self.advance(growth, work, budget)
+        return self.room.keep("growth", growth)
+
+    def search(self, place: Place, variables: slice) -> tuple[Growth, Workspace]:
+        """Find a node's best split among some of the variables. Other threads may take others."""
+        work = self._workspace(place[1] - place[0], variables.start)
+        if variables.start and self.method.scans:  # or the threads would fight over its cache lines
+            self = self._replace(
+                sample=self.sample._replace(centred=np.empty_like(self.sample.centred))
+            )
+        growth = planted(new_growth(self.coded, self.settings, 0), place)
+        return self.advance(growth, work._replace(variables=work.variables[variables]), 1), work
+
+    def advance(self, growth: Growth, work: Workspace, budget: int) -> Growth:
+        """Run the kernel until it has finished, or has spent its budget."""
+        method = self.method
+        ways = method is Method.SCREENING, method.scans, method is Method.RANDOM, self.surrogates
+        given = self.coded, self.sample, self.settings, work
+        while True:
+            threads.checkpoint()
+            status = kernel.grow(*given, growth, budget, *(way or None for way in ways))
+            if status not in _FULL:
+                return growth
+            part = _FULL[status]
+            growth = enlarged(growth, part, len(getattr(growth, part)), _finished(growth))
+
+    def _workspace(self, size: int, first_variable: int) -> Workspace:
+        allocate = partial(new_workspace, self.coded, self.settings, self.method)
+        return self.room.lend(f"workspace {first_variable}", size, allocate)
+
+
+def _finished(growth: Growth) -> float:
+    """The share of rows that lie before the node at hand."""
+    used, root = growth.used[0], growth.nodes[0]
+    current = growth.ready[0] if used["ready"] else growth.pending[used["pending"] - 1]
+    return (growth.nodes[current]["start"] - root["start"] + 1) / (root["end"] - root["start"])
