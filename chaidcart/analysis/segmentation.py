@@ -11,9 +11,7 @@ from sklearn.base import clone
 
 from chaidcart.analysis import comparison, wording
 from chaidcart.analysis.report import Reporting
-from chaidcart.analysis.roles import (
-    DESIGN_ROLES,
-)
+from chaidcart.analysis.roles import DESIGN_ROLES
 from chaidcart.analysis.study import Sample, Study
 from chaidcart.data.folds import generator
 from chaidcart.data.schema import Array

@@ -6,16 +6,10 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from chaidcart.segments.formats import NO_FIGURE, estimate_format, formatter, outcome_text
 from chaidcart.segments.holdout import LEAST_DF
 from chaidcart.segments.replication import NOT_CHECKED, REPLICATED, REVERSED, TOO_FEW_ROWS
-from chaidcart.segments.table import (
-    NO_FIGURE,
-    SMALL_BASE,
-    estimate_format,
-    formatter,
-    measure_of,
-    outcome_text,
-)
+from chaidcart.segments.table import SMALL_BASE, measure_of
 from chaidcart.tree.rules import level_text, printable
 
 if TYPE_CHECKING:

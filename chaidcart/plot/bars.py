@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from chaidcart.data.schema import Array
-from chaidcart.plot.findings import model_of, tree_of
 from chaidcart.plot.frame import chart, label_axes, legend, size_of
 from chaidcart.plot.lettering import Label
 from chaidcart.plot.outline import conditions_at
 from chaidcart.plot.rivals import Rivals
+from chaidcart.plot.sources import model_of, tree_of
 from chaidcart.plot.style import BLUE, BODY, INK, LITERAL, MUTED, SMALL, STEEL
 from chaidcart.tree.rules import printable
 from chaidcart.tree.text import p_text

@@ -13,8 +13,8 @@ from chaidcart.data.dataset import Dataset
 from chaidcart.data.encode import encode_target, evaluation_data, training_data
 from chaidcart.data.folds import folds, generator
 from chaidcart.data.schema import Array, Target
-from chaidcart.plot.findings import model_of, require_ours
 from chaidcart.plot.frame import chart, label_axes, legend
+from chaidcart.plot.sources import model_of, require_ours
 from chaidcart.plot.style import CURVES, INK, MUTED
 
 #: A curve with more points than this has no markers.

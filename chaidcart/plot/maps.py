@@ -16,9 +16,9 @@ from sklearn.base import is_classifier
 from chaidcart.data.folds import generator
 from chaidcart.data.schema import Array, Target
 from chaidcart.data.target import encode_target, read_classes, target_values
-from chaidcart.plot.findings import model_of
 from chaidcart.plot.frame import chart, label_axes, legend
 from chaidcart.plot.lettering import Label
+from chaidcart.plot.sources import model_of
 from chaidcart.plot.style import BODY, INK, class_colours, new_figure
 from chaidcart.plot.variables import Rows, Variable
 from chaidcart.tree.rules import level_text, printable

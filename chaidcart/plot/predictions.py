@@ -1,4 +1,4 @@
-"""Pictures of what a model predicts: regions, partial dependence and the confusion matrix."""
+"""Pictures of what a model predicts: partial dependence and the confusion matrix."""
 
 from typing import Any
 
@@ -13,12 +13,13 @@ from chaidcart.data.design import read_amounts
 from chaidcart.data.encode import encode_target
 from chaidcart.data.folds import generator
 from chaidcart.data.schema import Array, Target
-from chaidcart.plot.findings import event_of, model_of
 from chaidcart.plot.frame import chart, label_axes
 from chaidcart.plot.lettering import Label
+from chaidcart.plot.sources import event_of, model_of
 from chaidcart.plot.style import BLUE, BODY, LITERAL, MUTED, RULE
 from chaidcart.plot.variables import Rows
-from chaidcart.segments.table import event_position, outcome_text
+from chaidcart.segments.formats import outcome_text
+from chaidcart.segments.table import event_position
 from chaidcart.tree.rules import level_text, printable
 
 #: Partial dependence is averaged over a sample of at most this many rows.

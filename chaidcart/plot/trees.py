@@ -5,9 +5,10 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from chaidcart.plot.classic import classic_sheet
-from chaidcart.plot.findings import Findings, doubts_of, tree_of
+from chaidcart.plot.findings import Findings
 from chaidcart.plot.outline import MAX_LEAVES, Outline
 from chaidcart.plot.signature import signature_sheet
+from chaidcart.plot.sources import doubts_of, tree_of
 
 _KINDS = {"signature": signature_sheet, "classic": classic_sheet}
 

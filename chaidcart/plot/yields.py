@@ -8,12 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from chaidcart.data.schema import Array
-from chaidcart.plot.findings import event_of, is_segmentation, model_of, tree_of
 from chaidcart.plot.frame import chart, label_axes, legend
+from chaidcart.plot.sources import event_of, is_segmentation, model_of, tree_of
 from chaidcart.plot.style import CURVES, MUTED
 from chaidcart.segments.estimates import training_estimates
+from chaidcart.segments.formats import outcome_text
 from chaidcart.segments.gains import gains_table
-from chaidcart.segments.table import outcome_text, segment_table
+from chaidcart.segments.table import segment_table
 
 #: Percentiles between the points of a curve: fine enough to show each segment's corner.
 _STEP = 0.25

@@ -1,7 +1,5 @@
 """The segment table: a tree's leaves with their rules and estimates, best first."""
 
-import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,13 +9,11 @@ from chaidcart.data.schema import Array, Target, as_level, no_such
 from chaidcart.segments.estimates import training_estimates
 from chaidcart.stats.survey import Estimates
 from chaidcart.tree.gain import TIE
-from chaidcart.tree.rules import level_text, node_rules, printable, rule_text
+from chaidcart.tree.rules import level_text, node_rules, rule_text
 from chaidcart.tree.tree import Tree
 
 #: A base is small under this many respondents, actual or effective.
 SMALL_BASE = 30
-
-NO_FIGURE = "–"
 
 
 def event_position(target: Target, event: Any, shares: Array) -> int:
@@ -121,25 +117,3 @@ def held_out_table(
         table.insert(table.columns.get_loc("ci_high") + offset, f"train_{column}", training[column])
     table.attrs["train_overall"] = training.attrs["overall"]
     return table
-
-
-def formatter(spec: str) -> Callable[[float], str]:
-    return lambda number: NO_FIGURE if math.isnan(number) else format(number, spec)
-
-
-def estimate_format(table: pd.DataFrame) -> Callable[[float], str]:
-    """How to write a table's rates or means: with digits enough to tell its segments apart."""
-    values = table[measure_of(table)].dropna()
-    if "rate" in table:
-        return formatter(
-            ".1%" if values.max() >= 0.02 else ".2%" if values.max() >= 0.002 else ".4%"
-        )
-    scale = values.max() - values.min() or table["se"].fillna(0).max() or values.abs().max() or 1
-    decimals = 2 - math.floor(math.log10(scale))
-    return formatter(f",.{max(decimals, 0)}f" if decimals < 9 else ".4g")
-
-
-def outcome_text(target: Target, event: Any) -> str:
-    """What is estimated: "vote = Dole" or "mean income"."""
-    title = printable(target.title)
-    return f"mean {title}" if event is None else f"{title} = {level_text(event)}"

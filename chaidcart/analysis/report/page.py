@@ -12,10 +12,11 @@ from matplotlib.axes import Axes
 import chaidcart
 from chaidcart import plot
 from chaidcart.analysis import wording
-from chaidcart.plot.findings import doubts_of
 from chaidcart.plot.outline import Outline
+from chaidcart.plot.sources import doubts_of
 from chaidcart.plot.svg import inline_svg
-from chaidcart.segments.table import estimate_format, formatter, measure_of
+from chaidcart.segments.formats import estimate_format, formatter
+from chaidcart.segments.table import measure_of
 from chaidcart.tree.rules import printable
 
 #: The most rows of a table, and leaves of the collapsible tree, in a report and in a notebook.
