@@ -1,29 +1,20 @@
 """`fit`, and the folder that it writes."""
 
-import hashlib
 import json
-import os
-import platform
 import tempfile
 import warnings
 from collections.abc import Iterable
-from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-import chaidcart
 from chaidcart.analysis.segmentation import Segmentation
 from chaidcart.cli.plan import Plan
+from chaidcart.cli.record import RECORD, make_record, read_record
 from chaidcart.data.files.pieces import files_of
-from chaidcart.data.table import is_dask
 from chaidcart.export import tables
 from chaidcart.tree.rules import printable
 
-MODEL, RECORD = "model.json", "record.json"
-RECORD_FORMAT = "chaidcart record 1"
+MODEL = "model.json"
 #: All that a study may hold. The record goes last, so that it vouches for a whole folder.
 FILES = (
     *(MODEL, "report.html", "segments.csv", "segments.xlsx", "segments.sql", "segments.sps"),
@@ -51,7 +42,7 @@ def fit(
         with tempfile.TemporaryDirectory(dir=home, prefix=".draft-") as draft:
             _write(Path(draft), result, data, dialect, table)
             written = [name for name in FILES if name == RECORD or Path(draft, name).exists()]
-            record = _record(data, frame, plan, result, out) | {"files": written}
+            record = make_record(data, frame, plan, result, out) | {"files": written}
             Path(draft, RECORD).write_text(json.dumps(record, indent=2, default=repr) + "\n")
             out.mkdir(parents=True, exist_ok=True)
             for name in earlier.difference(written):  # it would describe the new study wrongly
@@ -104,68 +95,3 @@ def _write(folder: Path, result: Segmentation, data: Path | None, dialect: str, 
     (folder / "segments.sql").write_bytes(f"{model.to_sql(dialect, table)};\n".encode())
     if data is not None and data.suffix.lower() in (".sav", ".zsav"):
         (folder / "segments.sps").write_bytes(model.to_spss().encode())
-
-
-def read_record(folder: Path) -> dict[str, Any]:
-    path = folder / RECORD
-    if not path.is_file():
-        raise ValueError(f"{folder} has no {RECORD}. Give a folder that fit --out wrote.")
-    try:
-        record = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise ValueError(f"{path} is cut short or damaged: {error}") from None
-    if not isinstance(record, dict) or record.get("format") != RECORD_FORMAT:
-        raise ValueError(f"{path} is not a record that this version of chaidcart can read.")
-    return record
-
-
-def _record(
-    data: Path | None, frame: pd.DataFrame, plan: Plan, result: Segmentation, out: Path
-) -> dict[str, Any]:
-    places = []
-    if data is not None:  # beside the study first, so that the two can move together
-        here, there = out.resolve(), data.resolve()
-        places = [os.path.relpath(there, here)] * (here.drive == there.drive) + [str(there)]
-    return {
-        "format": RECORD_FORMAT,
-        "data": {"paths": places, "sha256": file_digest(data), **fingerprint(frame)},
-        **asdict(plan),
-        "resolved": {
-            "segment": result.settings,
-            "model": type(result.model).__name__,
-            "parameters": result.model.get_params(),
-        },
-        "versions": versions(),
-    }
-
-
-def file_digest(path: Path | None) -> str | None:
-    """The SHA-256 of a file or, for a folder or glob, of its files one after another."""
-    if path is None:
-        return None
-    digest = hashlib.sha256()
-    for part in files_of(path):
-        with part.open("rb") as file:
-            hashlib.file_digest(file, lambda: digest)
-    return digest.hexdigest()
-
-
-def fingerprint(frame: pd.DataFrame) -> dict[str, Any]:
-    """Enough to say which columns of a changed file differ, and nothing of what they hold."""
-    if is_dask(frame):
-        from chaidcart.partitioned.partitions import Partitions
-
-        parts = Partitions.of_frames(lambda frames: fingerprint(frames[0]), [frame]).collect()
-        joined = pd.DataFrame([part["columns"] for part in parts])
-        return fingerprint(joined) | {"rows": sum(part["rows"] for part in parts)}
-    hashes = {name: pd.util.hash_pandas_object(frame[name], index=False) for name in frame}
-    digests = {
-        name: hashlib.sha256(h.to_numpy().tobytes()).hexdigest()[:16] for name, h in hashes.items()
-    }
-    return {"rows": len(frame), "columns": digests}
-
-
-def versions() -> dict[str, str]:
-    libraries = "numpy", "scipy", "pandas", "numba", "scikit-learn", "pyarrow", "pyreadstat"
-    own = {"chaidcart": chaidcart.__version__, "python": platform.python_version()}
-    return own | {name: version(name) for name in libraries}

@@ -11,9 +11,10 @@ import pandas as pd
 import chaidcart
 from chaidcart.analysis import wording
 from chaidcart.analysis.segmentation import Segmentation
-from chaidcart.cli import study
 from chaidcart.cli.cluster import connected
 from chaidcart.cli.plan import Plan
+from chaidcart.cli.record import RECORD, file_digest, fingerprint, read_record, versions
+from chaidcart.cli.study import MODEL
 from chaidcart.data.files.pieces import files_of
 from chaidcart.data.table import is_dask
 from chaidcart.export.criteria import child_criteria
@@ -26,22 +27,18 @@ _TOLERANCE = 1e-9
 
 
 def verify(folder: Path, data: Path | None, jobs: int | None, scheduler: str | None) -> bool:
-    record = study.read_record(folder)
+    record = read_record(folder)
     try:
         plan = Plan(**{field.name: record[field.name] for field in fields(Plan)})
         data = data or _find(folder, record["data"]["paths"])
         with connected(scheduler, data):
             differences = list(_differences(folder, record, plan, data, jobs))
-        now = study.versions()
-        versions = [
-            f"{k} {v} is now {now[k]}" for k, v in record["versions"].items() if now[k] != v
-        ]
+        now = versions()
+        updates = [f"{k} {v} is now {now[k]}" for k, v in record["versions"].items() if now[k] != v]
     except (TypeError, KeyError, AttributeError) as error:
-        raise ValueError(
-            f"{folder / study.RECORD} has been edited or is damaged: {error!r}"
-        ) from None
-    if versions:
-        print(printable(f"Versions differ from the record: {', '.join(versions)}."))
+        raise ValueError(f"{folder / RECORD} has been edited or is damaged: {error!r}") from None
+    if updates:
+        print(printable(f"Versions differ from the record: {', '.join(updates)}."))
     for line in differences or ["Verified: the data is the same, and the model regrows as saved."]:
         print(printable(line))
     return not differences
@@ -59,7 +56,7 @@ def _find(folder: Path, paths: list[str]) -> Path | None:
 def _differences(
     folder: Path, record: dict[str, Any], plan: Plan, data: Path | None, jobs: int | None
 ) -> Iterator[str]:
-    before, now = record["data"]["sha256"], study.file_digest(data)
+    before, now = record["data"]["sha256"], file_digest(data)
     if changed := before != now:
         yield f"The data has changed: its SHA-256 was {str(before)[:12]}…, and is {str(now)[:12]}…."
     try:
@@ -69,9 +66,9 @@ def _differences(
         return
     print(wording.columns_text(result), end="\n\n")
     if changed:
-        yield _data_difference(record["data"], study.fingerprint(frame))
+        yield _data_difference(record["data"], fingerprint(frame))
     try:
-        saved = chaidcart.load(folder / study.MODEL)
+        saved = chaidcart.load(folder / MODEL)
     except (ValueError, OSError) as error:
         yield f"The saved model has changed. {error}"
         return
