@@ -11,6 +11,7 @@ from test_segments import BUYS, DESIGN, SPEND, X
 from test_survey import textbook
 
 import chaidcart as cc
+from chaidcart.analysis import wording
 
 DATA = X.assign(buys=BUYS)
 SURVEY = DATA.assign(w=DESIGN["sample_weight"], h=DESIGN["strata"], psu=DESIGN["cluster"])
@@ -349,3 +350,48 @@ def test_a_pickled_result_leaves_behind_a_design_given_as_arrays():
 def test_a_weight_column_of_text_is_named():
     with pytest.raises(ValueError, match=r"^Column 'party' must hold numbers"):
         cc.segment(cc.datasets.anes(), "vote", weight="party")
+
+
+def two_groups(sizes, events):
+    """Counts of events in groups "a" and "b", as a table with frequencies."""
+    counts = [*events, *np.subtract(sizes, events)]
+    return pd.DataFrame({"group": list("abab"), "y": [1, 1, 0, 0], "count": counts})
+
+
+@pytest.mark.parametrize(
+    ("events", "top", "bottom"),
+    [
+        ((30_000, 1_000), "30.0%", "1.0%"),
+        ((1_000, 10), "1.00%", "0.01%"),
+        ((100, 0), "0.100%", "0.000%"),
+        ((99_990, 99_500), "99.99%", "99.50%"),
+    ],
+)
+def test_rates_near_either_end_get_more_decimals(events, top, bottom):
+    data = two_groups([100_000] * 2, events)
+    result = cc.segment(data, "y", event=1, frequency="count", holdout=0)
+    assert f" {top} in the top one of 2 segments and {bottom} in the bottom" in result.finding
+
+
+def test_a_selection_shows_a_rare_rate():
+    result = cc.segment(two_groups([100_000] * 2, [40, 0]), "y", frequency="count", holdout=0)
+    assert str(result.select(share=0.5)) == "50.0% of the population, rate 0.040%:\n[1] group = a"
+
+
+@pytest.mark.parametrize(
+    ("n", "shown"), [(50, "0.0%  0.0% to 7.1%"), (1000, "0.00%  0.00% to 0.37%")]
+)
+def test_without_events_the_interval_sets_the_decimals(n, shown):
+    data = two_groups([n // 2] * 2, [0, 0]).astype({"y": "category"})
+    data.loc[0, "count"] = 1
+    model = cc.CHAIDClassifier(min_samples_split=2000)
+    model.fit(data[["group"]], data["y"], frequency=data["count"])
+    table = model.segments(data[["group"]][2:], data["y"][2:], frequency=data["count"][2:])
+    assert shown in wording.aligned(wording.segments_for_reading(table))
+
+
+def test_a_tiny_segment_is_not_printed_as_none_of_the_population():
+    result = cc.segment(two_groups([60, 999_940], [50, 1000]), "y", frequency="count", holdout=0)
+    assert "The top segment is 0.006% of the population" in result.finding
+    assert " 0.006%  " in str(result)
+    assert str(result.select(rate=0.5)).startswith("0.006% of the population, rate 83.3%:")

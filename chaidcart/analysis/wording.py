@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from chaidcart.segments.formats import NO_FIGURE, estimate_format, formatter, outcome_text
+from chaidcart.segments.formats import (
+    NO_FIGURE,
+    estimate_format,
+    formatter,
+    outcome_text,
+    share_text,
+)
 from chaidcart.segments.holdout import LEAST_DF
 from chaidcart.segments.replication import NOT_CHECKED, REPLICATED, REVERSED, TOO_FEW_ROWS
 from chaidcart.segments.table import SMALL_BASE, measure_of
@@ -42,7 +48,7 @@ def finding(result: "Segmentation") -> str:
     top, bottom = (number(value) for value in ends[measure_of(table)])
     return (
         f"{overall}, {top} in the top one of {len(table):,} segments and {bottom} in the bottom "
-        f"one. The top segment is {ends['share'].iloc[0]:.1%} of the population: "
+        f"one. The top segment is {share_text(ends['share'].iloc[0])} of the population: "
         f"{ends['rule'].iloc[0]}."
     )
 
@@ -121,7 +127,7 @@ def segments_for_reading(table: pd.DataFrame) -> pd.DataFrame:
         for low, high in zip(table["ci_low"], table["ci_high"], strict=True)
     ]
     columns = {
-        "share": table["share"].map(formatter(".1%")),
+        "share": table["share"].map(share_text),
         "n": table["n"].map(whole) + table["small_base"].map({True: "*", False: ""}),
         "effective n": table["effective_n"].map(whole),
         name: table[name].map(number),

@@ -12,6 +12,7 @@ from chaidcart.plot.outline import Outline
 from chaidcart.plot.parts import ClassBars, draw_notes, draw_title
 from chaidcart.plot.sheet import Sheet
 from chaidcart.plot.style import BAND, BLUE, BODY, INK, MUTED, RULE, SMALL
+from chaidcart.segments.formats import share_text
 
 _GUTTER, _PANEL, _BARS, _HEADER, _HALF_ROW = 11.0, 170.0, 70.0, 14.0, 10.5
 
@@ -59,7 +60,7 @@ class _Signature:
             [_heading("Node"), *(Label(str(tip), BODY, MUTED) for tip in outline.tips)],
             *([[_heading("Folded"), *folds]] if any(fold.text for fold in folds) else []),
             [_heading("n"), *(Label(f"{n:,.0f}") for n in rows["n"])],
-            [_heading("Share"), *(Label(f"{share:.1%}") for share in rows["share"])],
+            [_heading("Share"), *(Label(share_text(share)) for share in rows["share"])],
         ]
 
     def _estimate_columns(self) -> list[list[Label]]:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from chaidcart.data.schema import Target
-from chaidcart.segments.table import measure_of
+from chaidcart.tree.gain import TIE
 from chaidcart.tree.rules import level_text, printable
 
 NO_FIGURE = "–"
@@ -17,16 +17,28 @@ def formatter(spec: str) -> Callable[[float], str]:
     return lambda number: NO_FIGURE if math.isnan(number) else format(number, spec)
 
 
+def share_text(share: float) -> str:
+    """A percentage to one decimal or, if that would show as none, to its first digit."""
+    decimals = -math.floor(math.log10(100 * share)) if 0 < share < 0.0005 else 1
+    return f"{share:.{decimals}%}"
+
+
+def _rate_decimals(table: pd.DataFrame) -> int:
+    """Rates that all lie near 0% or 100% need more. If they lie on it, their intervals decide."""
+    reach = min(table["rate"].max(), 1 - table["rate"].min())
+    if reach < TIE:
+        reach = min(table["ci_high"].max(), 1 - table["ci_low"].min())
+    return 1 + sum(TIE < reach < limit for limit in (2e-2, 2e-3, 2e-4, 2e-5))
+
+
 def estimate_format(table: pd.DataFrame) -> Callable[[float], str]:
     """How to write a table's rates or means: with digits enough to tell its segments apart."""
-    values = table[measure_of(table)].dropna()
     if "rate" in table:
-        return formatter(
-            ".1%" if values.max() >= 0.02 else ".2%" if values.max() >= 0.002 else ".4%"
-        )
+        return formatter(f".{_rate_decimals(table)}%")
+    values = table["mean"].dropna()
     scale = values.max() - values.min() or table["se"].fillna(0).max() or values.abs().max() or 1
     decimals = 2 - math.floor(math.log10(scale))
-    return formatter(f",.{max(decimals, 0)}f" if decimals < 9 else ".4g")
+    return formatter(f"z,.{max(decimals, 0)}f" if decimals < 9 else ".4g")
 
 
 def outcome_text(target: Target, event: Any) -> str:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from chaidcart.data.schema import Array
 from chaidcart.data.table import is_dask
+from chaidcart.segments.formats import estimate_format, formatter, share_text
 from chaidcart.segments.table import measure_of
 from chaidcart.tree.gain import TIE
 
@@ -88,9 +89,11 @@ class Selection:
     def __repr__(self) -> str:
         if self.table.empty:
             return "No segment is selected."
-        value = f"rate {self.rate:.1%}" if "rate" in self.table else f"mean {self.rate:,.6g}"
+        name = measure_of(self.table)
+        number = estimate_format(self.table) if name == "rate" else formatter(",.6g")
+        heading = f"{share_text(self.share)} of the population, {name} {number(self.rate)}:"
         rules = [f"[{leaf}] {rule}" for leaf, rule in self.table["rule"].items()]
-        return "\n".join([f"{self.share:.1%} of the population, {value}:", *rules])
+        return "\n".join([heading, *rules])
 
 
 def select(
