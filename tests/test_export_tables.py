@@ -60,3 +60,9 @@ def test_csv_has_no_live_formulas(tmp_path):
     tables.to_csv(pd.DataFrame({"=a": ["=1+1", "@x", "-5", "a=b"], "b": -1}), tmp_path / "t.csv")
     rows = list(csv.reader((tmp_path / "t.csv").read_text("utf-8-sig").splitlines()))
     assert [row[0] for row in rows] == ["'=a", "'=1+1", "'@x", "-5", "a=b"] and rows[1][1] == "-1"
+
+
+def test_a_number_that_rounds_up_to_more_digits_stays_plain():
+    table = pd.DataFrame({"a": [999.7, 99.97, 1234.5678, 0.5, -0.0]})
+    cells = [line.strip("| ") for line in tables.to_markdown(table).splitlines()[2:]]
+    assert cells == ["1000", "100", "1235", "0.500", "0"]

@@ -41,12 +41,9 @@ def _cell_text(value: Any, digits: int) -> str:
     if pd.isna(value):
         return ""
     if isinstance(value, float | np.floating):
-        whole = value.is_integer() or math.fabs(value) >= 10**digits
-        return (
-            f"{value:.0f}"
-            if whole and math.fabs(value) < 1e15
-            else f"{value:#.{digits}g}".rstrip(".")
-        )
+        rounded = f"{value:#.{digits}g}".rstrip(".")
+        whole = value.is_integer() or math.fabs(float(rounded)) >= 10**digits
+        return f"{value:z.0f}" if whole and math.fabs(value) < 1e15 else rounded
     return " ".join(str(value).split())
 
 
