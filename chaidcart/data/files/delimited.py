@@ -18,7 +18,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from chaidcart.data.files.cells import GridFile
-from chaidcart.data.files.grid import SAMPLE, Grid, filled, find_header, has_text, numbers_in, tidy
+from chaidcart.data.files.grid import Grid, has_text, tidy
+from chaidcart.data.files.header import SAMPLE, filled, find_header, numbers_in
 from chaidcart.data.files.options import Options
 from chaidcart.data.files.source import Style
 

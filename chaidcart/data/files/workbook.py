@@ -9,7 +9,8 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from chaidcart.data.files.cells import GridFile
-from chaidcart.data.files.grid import SAMPLE, Grid, find_header, tidy
+from chaidcart.data.files.grid import Grid, tidy
+from chaidcart.data.files.header import SAMPLE, find_header
 from chaidcart.data.files.options import Options, require
 
 
