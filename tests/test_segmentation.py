@@ -395,3 +395,15 @@ def test_a_tiny_segment_is_not_printed_as_none_of_the_population():
     assert "The top segment is 0.006% of the population" in result.finding
     assert " 0.006%  " in str(result)
     assert str(result.select(rate=0.5)).startswith("0.006% of the population, rate 83.3%:")
+
+
+def test_bagging_of_another_librarys_estimator_prints_and_compares():
+    model = cc.BaggingClassifier(LogisticRegression(), n_estimators=3)
+    result = cc.segment(DATA, "buys", predictors=["age"], model=model)
+    auc = roc_auc_score(
+        BUYS[result.held_out], result.model.predict_proba(X[["age"]][result.held_out])[:, 1]
+    )
+    assert f"Held-out performance: auc {auc:.4g}," in result.summary()
+    comparison = result.compare()
+    assert comparison.performance.loc["BaggingClassifier", "auc"] == pytest.approx(auc)
+    assert list(comparison.importance) == ["average_reduction", "splits", "total_reduction"]

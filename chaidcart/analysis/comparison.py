@@ -31,6 +31,7 @@ class Comparison:
         design-based 95% limits `ci_low` and `ci_high`.
     importance : DataFrame
         The forest's importances, and `in_tree`: whether the first model splits on the variable.
+        An ensemble of other libraries' estimators has no `in_tree`.
     """
 
     performance: pd.DataFrame
@@ -43,6 +44,11 @@ class Comparison:
 
     def _repr_html_(self) -> str:
         return self.performance.to_html() + self.importance.to_html()
+
+
+def has_importance(model: Any) -> bool:
+    """An ensemble of other libraries' estimators has no importance by splits."""
+    return hasattr(model, "feature_importances_")
 
 
 def held_out_predictions(model: Any, study: Study) -> Array:
@@ -161,5 +167,7 @@ def compare(model: Any, name: str, study: Study, event: int, seed: Any) -> Compa
         ],
         index=pd.Index(list(predictions), name="model"),
     )
-    importance = forest.importance().assign(in_tree=model.importance()["splits"] > 0)
+    importance = forest.importance()
+    if has_importance(model):
+        importance["in_tree"] = model.importance()["splits"] > 0
     return Comparison(performance, importance)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from chaidcart.analysis.comparison import has_importance
 from chaidcart.segments.formats import (
     NO_FIGURE,
     estimate_format,
@@ -211,5 +212,6 @@ def result_text(result: "Segmentation") -> str:
         if result.performance:
             listing = ", ".join(f"{name} {value:.4g}" for name, value in result.performance.items())
             blocks.append(f"Held-out performance: {listing}")
-        blocks.append(aligned(result.model.importance().map("{:,.6g}".format), 0))
+        if has_importance(result.model):
+            blocks.append(aligned(result.model.importance().map("{:,.6g}".format), 0))
     return "\n\n".join([*blocks, "\n".join(result.notes)])

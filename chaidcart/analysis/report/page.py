@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 import chaidcart
 from chaidcart import plot
 from chaidcart.analysis import wording
+from chaidcart.analysis.comparison import has_importance
 from chaidcart.plot.outline import Outline
 from chaidcart.plot.sources import doubts_of
 from chaidcart.plot.svg import inline_svg
@@ -91,8 +92,7 @@ def _picture(draw: Callable[..., Axes], result: Any, description: str) -> Markup
 
 def _summary(result: Any, most_rows: int) -> dict[str, Any]:
     """What both the report and a notebook show."""
-    # Bagging of other libraries' estimators has no importance by splits.
-    drawable = result.is_tree or hasattr(result.model, "feature_importances_")
+    drawable = result.is_tree or has_importance(result.model)
     description = "The tree and its segments" if result.is_tree else "Variable importance"
     return {
         "result": result,
