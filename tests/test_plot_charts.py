@@ -219,3 +219,23 @@ def test_large_numbers_are_written_out_but_years_are_not_separated():
     ax = cc.plot.partial_dependence(cc.CARTRegressor().fit(X, 2e9 * (X["year"] > 1980)), X, "year")
     assert {"1980", "1,000,000,000"} <= set(words(ax))
     assert faults(ax) == []
+
+
+def test_error_by_depth_takes_a_segmentation(rows):
+    result = cc.segment(cc.datasets.anes(), "vote")
+    shown = curves(cc.plot.error_by_depth(result, *rows, depths=[1], cv=2))
+    error = 1 - cc.CHAIDClassifier(max_depth=1).fit(*rows).score(*rows)
+    assert shown["Training"][0] == pytest.approx([1, error])
+
+
+def test_an_event_may_be_named_as_it_was_to_segment(rows):
+    X, y = rows
+    result = cc.segment(X.assign(dole=(y == "Dole").astype(int)), "dole", event="1")
+    assert cc.plot.gains(result, event="1").get_title("left") == "Gains: dole = 1"
+    with pytest.raises(ValueError, match="This result's event is 1"):
+        cc.plot.gains(result, event="0")
+
+
+def test_regions_refuse_one_column_given_by_name_and_by_position(rows, cart):
+    with pytest.raises(ValueError, match="Name the two columns"):
+        cc.plot.regions(cart, *rows, variables=["age", list(rows[0]).index("age")])

@@ -14,7 +14,7 @@ from chaidcart.data.encode import encode_target, evaluation_data, training_data
 from chaidcart.data.folds import folds, generator
 from chaidcart.data.schema import Array, Target
 from chaidcart.plot.frame import chart, label_axes, legend
-from chaidcart.plot.sources import model_of, require_ours
+from chaidcart.plot.sources import model_of
 from chaidcart.plot.style import CURVES, INK, MUTED
 
 #: A curve with more points than this has no markers.
@@ -64,7 +64,7 @@ def error_by_depth(
 
     Parameters
     ----------
-    model : estimator
+    model : estimator, or Segmentation
         It need not be fitted, and is not changed. With `oob_score=True`, out-of-bag error takes
         the place of cross-validation. Give CART `prune=None` to see depth alone at work.
     X, y
@@ -76,7 +76,7 @@ def error_by_depth(
     **design
         `sample_weight`, `frequency`, `strata` and `cluster`, as for `fit`.
     """
-    require_ours(model)
+    model = model_of(model, fitted=False)
     depths, classify = sorted(depths), is_classifier(model)
     if not depths:
         raise ValueError("depths is empty.")

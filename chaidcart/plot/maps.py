@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 from sklearn.base import is_classifier
 
 from chaidcart.data.folds import generator
-from chaidcart.data.schema import Array, Target
+from chaidcart.data.schema import Array, Target, position_of
 from chaidcart.data.target import encode_target, read_classes, target_values
 from chaidcart.plot.frame import chart, label_axes, legend
 from chaidcart.plot.lettering import Label
@@ -70,7 +70,8 @@ class _Plane:
 
     def __init__(self, rows: Rows, y: Any, variables: Any, models: list[Any]) -> None:
         variables = rows.names if variables is None else variables
-        if isinstance(variables, str) or len(variables) != 2 or variables[0] == variables[1]:
+        named = [] if isinstance(variables, str) else variables
+        if len(named) != 2 or len({position_of(name, rows.names) for name in named}) != 2:
             raise ValueError("Name the two columns to draw, as variables=[across, up].")
         model = next((m for m in models if hasattr(m, "schema_")), None)
         self.rows, self.pair = rows, [rows.variable(name, model) for name in variables]

@@ -12,17 +12,13 @@ def is_segmentation(source: Any) -> bool:
     return hasattr(source, "settings") and hasattr(source, "model")
 
 
-def require_ours(model: Any) -> None:
-    if not hasattr(model, "nominal"):
-        raise TypeError(f"This picture needs a chaidcart estimator, not {type(model).__name__}.")
-
-
-def model_of(source: Any, foreign: bool = False) -> Any:
-    """The fitted estimator: the argument itself, or that of a segmentation."""
+def model_of(source: Any, *, foreign: bool = False, fitted: bool = True) -> Any:
+    """The argument itself, or a segmentation's estimator. A `foreign` one need not be ours."""
     model = source.model if is_segmentation(source) else source
-    if not foreign:
-        require_ours(model)
-    check_is_fitted(model)
+    if not foreign and not hasattr(model, "nominal"):
+        raise TypeError(f"This picture needs a chaidcart estimator, not {type(model).__name__}.")
+    if fitted:
+        check_is_fitted(model)
     return model
 
 
@@ -38,7 +34,7 @@ def event_of(source: Any, event: Any) -> Any:
     """The event asked for. A segmentation has its own."""
     if not is_segmentation(source):
         return event
-    if event is not None and event != source.event:
+    if event is not None and event != source.event and str(event) != str(source.event):
         raise ValueError(f"This result's event is {source.event!r}. Pass event to segment instead.")
     return source.event
 
