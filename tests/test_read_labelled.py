@@ -104,6 +104,45 @@ def test_parquet_keeps_order_labels_and_a_named_index(tmp_path):
     assert cc.read(tmp_path / "d.pq").iloc[0].tolist() == [1.1, pd.Timestamp(2024, 1, 2)]
 
 
+@pytest.mark.parametrize("suffix", ["sav", "dta"])
+def test_missing_may_name_a_value_label(tmp_path, suffix):
+    path = tmp_path / f"s.{suffix}"
+    getattr(pyreadstat, f"write_{suffix}")(
+        pd.DataFrame({"often": [1.0, 9, 3], "income": [9.0, 998, 2500]}),
+        path,
+        variable_value_labels={"often": {**AGREE, 9: "Refused"}, "income": {998: "Refused"}},
+    )
+    expected = {
+        "often": pd.Categorical(["Never", None, "Always"], list(AGREE.values())),
+        "income": [9, np.nan, 2500],
+    }
+    assert_frame_equal(cc.read(path, missing=["Refused"]), pd.DataFrame(expected))
+
+
+def test_a_missing_code_spares_parquet_booleans(tmp_path):
+    frame = pd.DataFrame({"n": [0, 2, 3], "a": [True, False, False], "b": [True, False, None]})
+    frame.to_parquet(tmp_path / "s.parquet")
+    expected = frame.assign(n=[np.nan, 2, 3])
+    assert_frame_equal(cc.read(tmp_path / "s.parquet", missing=[0]), expected)
+
+
+def test_a_parquet_folder_is_not_read_by_its_first_file_alone(tmp_path):
+    with pytest.raises(ValueError, match="holds no Parquet file"):
+        cc.read(tmp_path)
+    pd.DataFrame({"a": [1]}).to_parquet(tmp_path / "1.parquet")
+    pd.DataFrame({"a": [2.5]}).to_parquet(tmp_path / "2.parquet")
+    assert cc.read(tmp_path).a.tolist() == [1, 2.5]
+    pd.DataFrame({"a": [2], "b": [3]}).to_parquet(tmp_path / "2.parquet")
+    with pytest.raises(ValueError, match="'b' is in only one of"):
+        cc.read(tmp_path)
+
+
+def test_parquet_folders_named_by_value_are_columns(tmp_path):
+    frame = pd.DataFrame({"a": [1, 2], "region": pd.Categorical(["North", "South"])})
+    frame.to_parquet(tmp_path, partition_cols=["region"])
+    assert_frame_equal(cc.read(tmp_path), frame)
+
+
 def test_reference_csv_files_read_as_pandas_reads_them(reference):
     for path in sorted((reference / "data").glob("*.csv")):
         expected = pd.read_csv(path, keep_default_na=False, na_values=[""])

@@ -1,5 +1,6 @@
 """Delimited text and workbooks, as people save them."""
 
+import bz2
 import csv
 import gzip
 import io
@@ -64,6 +65,7 @@ VARIANTS = {
     "trailing separator in rows": LINES[0] + "\n" + ",\n".join(LINES[1:]) + ",\n",
     "trailing separator in header": TEXT.replace("\n", ",\n", 1),
     "repeated header": "\n".join([*LINES[:3], LINES[0], *LINES[3:]]),
+    "joined files with BOMs": "\n".join([*LINES[:3], "\ufeff" + LINES[0], *LINES[3:]]),
     "decomposed accents": TEXT.replace("ü", "u\u0308"),
     "thousands": TEXT.replace("1200.5", '"1,200.5"').replace("15000.0", '"15,000"'),
     "thousands points": saved(sep=";", decimal=",").replace("1200,5", "1.200,5"),
@@ -85,6 +87,8 @@ def test_variants_give_the_clean_frame(read, variant):
 def test_compressed_and_capital_extensions(read):
     assert_frame_equal(read(gzip.compress(TEXT.encode()), "s.csv.gz"), CLEAN)
     assert_frame_equal(read(TEXT, "S.CSV"), CLEAN)
+    assert_frame_equal(read(gzip.compress(TEXT.encode()), "S.CSV.GZ"), CLEAN)
+    assert_frame_equal(read(bz2.compress(TEXT.encode()), "S.CSV.BZ2"), CLEAN)
 
 
 def test_the_frame_can_be_edited(read):

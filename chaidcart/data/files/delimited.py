@@ -24,6 +24,7 @@ from chaidcart.data.files.options import Options
 from chaidcart.data.files.source import Style
 
 SEPARATORS = "\t;|,"
+_COMPRESSION = {".gz": "gzip", ".bz2": "bz2"}
 _ENCODING_HINT = 'Name its encoding, as in encoding="cp1252" or encoding="utf-16".'
 
 
@@ -40,7 +41,8 @@ class DelimitedFile(GridFile):
         super().__init__(grid, options)
         encoding = options.encoding or ("utf-8-sig" if marked else "utf-8")
         line_end = "\r\n" if next(_lines(data)).endswith("\r\n") else "\n"
-        self.style = Style(grid.separator, encoding, line_end, header)
+        written = None if options.header_line == 0 else header
+        self.style = Style(grid.separator, encoding, line_end, written)
 
 
 def _read_grid(data: bytes, options: Options) -> tuple[Grid, list[str]]:
@@ -84,7 +86,7 @@ def _line_of(row: int, columns: list[pa.ChunkedArray], records: Iterator[Record]
 def _utf8(path: Path, encoding: str | None) -> tuple[bytes, bool]:
     """The text as UTF-8 for Arrow, and whether it had a byte-order mark."""
     try:
-        with pa.input_stream(str(path)) as stream:  # unpacks .gz and .bz2
+        with pa.input_stream(str(path), _COMPRESSION.get(path.suffix.lower())) as stream:
             raw = stream.read()
         text = raw.decode(encoding or "utf-8")
     except OSError as error:

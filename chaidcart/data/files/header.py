@@ -115,8 +115,9 @@ def _heads_numbers(rows: Sequence[Sequence[str]], header: int) -> bool:
 
 def _data_cells(rows: Sequence[Sequence[str]], header: int) -> list[str]:
     """The cells of a row that are numbers (but not years or column numbers) or recur below."""
-    names = [cell.strip() for cell in rows[header]]
-    below = [cells for row in rows[header + 1 :] if (cells := [c.strip() for c in row]) != names]
+    # Files joined end to end repeat their header, and their byte-order mark with it.
+    names, *rest = ([cell.lstrip("\ufeff").strip() for cell in row] for row in rows[header:])
+    below = [cells for cells in rest if cells != names]
     digits = [int(name) for name in names if name.isdecimal() and len(name) < 5]
     counting = len(digits) > 1 and set(np.diff(digits)) == {1}
 

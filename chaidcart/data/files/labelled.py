@@ -58,16 +58,20 @@ def _read_stored(path: Path, options: Options) -> tuple[pd.DataFrame, Any]:
 def _to_frame(stored: pd.DataFrame, meta: Any, options: Options) -> pd.DataFrame:
     columns, codes = {}, {}
     for name in options.chosen(list(stored)):
-        ranges = meta.missing_ranges.get(name, [])
         letters = meta.missing_user_values.get(name)  # Stata's .a to .z
         values = _typed(stored[name].mask(stored[name].isin(letters)) if letters else stored[name])
-        values = values.mask(_is_missing(values, ranges, options))
-        labels = meta.variable_value_labels.get(name, {})
         labels = {  # Stata labels its missing values .a to .z by letter
             code: label
-            for code, label in labels.items()
+            for code, label in meta.variable_value_labels.get(name, {}).items()
             if isinstance(code, str) == (values.dtype == "str")
-            and not _is_missing(pd.Series([code]), ranges, options).item()
+        }
+        named = [code for code, label in labels.items() if label.strip() in options.missing_text]
+        ranges = [*meta.missing_ranges.get(name, []), *({"lo": c, "hi": c} for c in named)]
+        values = values.mask(_is_missing(values, ranges, options))
+        labels = {
+            code: label
+            for code, label in labels.items()
+            if not _is_missing(pd.Series([code]), ranges, options).item()
         }
         measure = meta.variable_measure.get(name)
         # Scoring code must know of text that has user-missing values.

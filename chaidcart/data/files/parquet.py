@@ -24,10 +24,34 @@ def parquet_errors(what: str) -> Iterator[None]:
         raise ValueError(f"{what} cannot be read as Parquet ({error}).") from None
 
 
-class ParquetFile(Source):
-    def __init__(self, table: pa.Table | Path) -> None:
+def common_schema(dataset: pq.ParquetDataset, path: Path) -> pa.Schema:
+    """Types that hold every file's values, since Arrow would take those of the first."""
+    if not dataset.fragments:
+        raise ValueError(f"The folder {str(path)!r} holds no Parquet file.")
+    schemas = [dataset.schema, *(file.physical_schema for file in dataset.fragments)]
+    for file, schema in zip(dataset.fragments, schemas[1:], strict=True):
+        unshared = set(schema.names) ^ set(schemas[1].names)
+        if differing := sorted(name for name in unshared if not name.startswith("__")):
+            raise ValueError(
+                f"Column {differing[0]!r} is in only one of {dataset.files[0]} and {file.path}."
+            )
+    return pa.unify_schemas(schemas, promote_options="permissive")
+
+
+def read_table(path: Path) -> pa.Table:
+    """A file, or a folder of files as one table."""
+    if not path.is_dir():
         with parquet_errors("The file"):
-            self.table = pq.read_table(table) if isinstance(table, Path) else table
+            return pq.read_table(path)
+    with parquet_errors("The folder"):
+        dataset = pq.ParquetDataset(path)
+        schema = common_schema(dataset, path)
+        return pa.concat_tables(file.to_table(schema) for file in dataset.fragments)
+
+
+class ParquetFile(Source):
+    def __init__(self, table: pa.Table) -> None:
+        self.table = table
         self.names = list(_flat(self.table.slice(0, 0).to_pandas()))
 
     def _convert(self, options: Options) -> pd.DataFrame:
@@ -35,7 +59,10 @@ class ParquetFile(Source):
         decimals = {field.name for field in self.table.schema if pa.types.is_decimal(field.type)}
         frame = frame.astype({name: float for name in frame if name in decimals})
         if options.missing:
-            frame = frame.mask(frame.isin([*options.missing_text, *options.missing_numbers]))
+            missing = frame.isin([*options.missing_text, *options.missing_numbers])
+            truths = [field.name for field in self.table.schema if pa.types.is_boolean(field.type)]
+            missing[missing.columns.intersection(truths)] = False  # False would match a code of 0
+            frame = frame.mask(missing)
         return frame
 
     def stored(self) -> pa.Table:

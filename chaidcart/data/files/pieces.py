@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from chaidcart.data.files.options import Options
-from chaidcart.data.files.parquet import ParquetFile, parquet_errors
+from chaidcart.data.files.parquet import ParquetFile, common_schema, parquet_errors
 
 #: A file's row groups are joined into pieces of up to this many rows.
 _PIECE_ROWS = 2**20
@@ -55,9 +55,7 @@ class ParquetPieces:
             raise FileNotFoundError(f"There is no file {'like ' * is_pattern(path)}{str(path)!r}.")
         with parquet_errors(str(path)):
             dataset = pq.ParquetDataset(files or path.absolute())
-            if not dataset.fragments:
-                raise ValueError(f"The folder {str(path)!r} holds no Parquet file.")
-            schema = _common_schema(dataset)
+            schema = common_schema(dataset, path)
             self.pieces = [Piece(f, schema) for file in dataset.fragments for f in _runs(file)]
         self.empty = ParquetFile(schema.empty_table())
         self.names = self.empty.names
@@ -79,18 +77,6 @@ class ParquetPieces:
 def _typed(options: Options, piece: Piece, columns: Any = None) -> pd.DataFrame:
     options = options if columns is None else replace(options, columns=list(columns))
     return piece.read(list(options.columns or ())).typed(options)
-
-
-def _common_schema(dataset: Any) -> pa.Schema:
-    """Types that hold every file's values, since Arrow would take those of the first."""
-    schemas = [dataset.schema, *(file.physical_schema for file in dataset.fragments)]
-    for file, schema in zip(dataset.fragments, schemas[1:], strict=True):
-        unshared = set(schema.names) ^ set(schemas[1].names)
-        if differing := sorted(name for name in unshared if not name.startswith("__")):
-            raise ValueError(
-                f"Column {differing[0]!r} is in only one of {dataset.files[0]} and {file.path}."
-            )
-    return pa.unify_schemas(schemas, promote_options="permissive")
 
 
 def _runs(file: Any) -> Iterator[Any]:

@@ -86,9 +86,9 @@ def load(path: Path, options: Options) -> Source:
     if not path.exists():
         raise FileNotFoundError(f"There is no file {str(path)!r}.")
     if suffix in PARQUET or path.is_dir():
-        from chaidcart.data.files.parquet import ParquetFile
+        from chaidcart.data.files.parquet import ParquetFile, read_table
 
-        return ParquetFile(path)
+        return ParquetFile(read_table(path))
     if not path.stat().st_size:
         raise ValueError("The file is empty.")
     if suffix in DELIMITED:
