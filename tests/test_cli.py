@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from datetime import date
+from pathlib import Path
 
 import duckdb
 import numba
@@ -183,6 +184,7 @@ def test_verify_says_what_differs(run, survey, tmp_path):
         ("score a a/segments.csv --out t.csv", "no column 'region'"),
         ("score s.csv s.csv --out t.csv", "not a model file"),
         ("verify .", "no record.json"),
+        ("verify a --jobs 0", "--jobs"),
     ],
 )
 def test_an_error_is_one_line_and_writes_nothing(run, tmp_path, command, message):
@@ -201,6 +203,25 @@ def test_a_failure_while_writing_keeps_the_earlier_study(run, tmp_path, monkeypa
     for out in "a", "b/c":
         run(f"fit s.csv --target age --out {out}", 2)
     assert contents(tmp_path) == before
+
+
+def test_a_seed_given_with_set_is_not_ignored_silently(run):
+    assert "no effect. Use --seed." in run("fit s.csv --target buy --set random_state=5").err
+
+
+def test_verify_finds_the_catalog_from_another_folder(run, tmp_path, monkeypatch):
+    for path in (Path(__file__).parent / "data").glob("people.sas7b*"):
+        shutil.copy(path, tmp_path)
+    run("fit people.sas7bdat --catalog people.sas7bcat --target sex --holdout 0 --out b")
+    monkeypatch.chdir("b")
+    assert "Verified" in run("verify .").out
+
+
+def test_verify_without_dask_is_an_error_and_not_a_difference(run, survey, tmp_path, monkeypatch):
+    (tmp_path / "parts").mkdir()
+    survey.to_parquet("parts/0.parquet")
+    monkeypatch.setattr("chaidcart.cli.cluster.find_spec", lambda name: None)
+    assert "need Dask" in run("verify a --data parts", 2).err
 
 
 def test_files_of_the_user_are_not_replaced(run, tmp_path):
@@ -225,6 +246,32 @@ def test_score_keeps_text_as_written_and_counts_fallbacks(run, tmp_path):
     with pytest.warns(UserWarning, match="Mars"):
         assert (scored.tree_segment == model.apply(scored)).all()
         assert (scored.tree_probability_Yes == model.predict_proba(scored)[:, 1]).all()
+
+
+def test_score_names_the_columns_of_a_file_without_a_header(run, survey):
+    survey.to_csv("w.csv", index=False, header=False)
+    run("fit w.csv --header-line 0 --target column_5 --out b")
+    run("score b w.csv --header-line 0 --out t.csv")
+    own = cc.read("w.csv", header_line=0)
+    assert_frame_equal(pd.read_csv("t.csv").iloc[:, :5], own)
+
+
+@pytest.mark.parametrize("data", ["w.tsv", "w.parquet"])
+def test_a_list_of_answers_is_not_taken_for_a_decimal_comma(run, survey, data):
+    rows = survey.assign(answers="1,2")
+    rows.to_csv("w.tsv", sep="\t", index=False)
+    rows.to_parquet("w.parquet")
+    run(f"score a {data} --out t.tsv")
+    scored = pd.read_csv("t.tsv", sep="\t")
+    assert_frame_equal(scored[list(rows)], rows)
+    expected = cc.load("a/model.json").predict_proba(survey)[:, 1]
+    assert scored.probability_Yes.tolist() == expected.tolist()
+
+
+def test_score_names_a_class_that_the_encoding_lacks(run, survey, tmp_path):
+    cc.CHAIDClassifier().fit(survey[["age"]], survey.buy.replace("No", "Nő")).save("m.json")
+    message = run("score m.json s.csv --encoding cp1252 --out t.csv", 2).err
+    assert "cp1252, which cannot write the 'ő'" in message and not (tmp_path / "t.csv").exists()
 
 
 def test_score_keeps_cells_and_labels_as_text(run, survey, tmp_path):

@@ -13,8 +13,14 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 COLUMNS, DESIGN, MODEL, FILE, OUTPUT = "Columns", "Survey design", "Model", "Reading", "Output"
 
 
-def option(panel: str, metavar: str, words: str, *flags: str) -> Any:
-    return typer.Option(*flags, metavar=metavar, help=words, rich_help_panel=panel)
+def option(panel: str, metavar: str, words: str, *flags: str, **more: Any) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=words, rich_help_panel=panel, **more)
+
+
+def _check_jobs(jobs: int | None) -> int | None:
+    if jobs == 0:
+        raise typer.BadParameter("Give 1 or more, or leave it out to use all cores.")
+    return jobs
 
 
 Text = str | None
@@ -30,7 +36,12 @@ Data = Annotated[
 Study = Annotated[
     Path | None, option(OUTPUT, "DIR", "Write the model, report, tables, picture, SQL and record.")
 ]
-Jobs = Annotated[Count, option(MODEL, "N", "Threads. By default, all cores.", "--jobs", "--n-jobs")]
+Jobs = Annotated[
+    Count,
+    option(
+        MODEL, "N", "Threads. By default, all cores.", "--jobs", "--n-jobs", callback=_check_jobs
+    ),
+]
 Scheduler = Annotated[Text, option(MODEL, "ADDRESS", "The Dask scheduler to work on.")]
 Encoding = Annotated[Text, option(FILE, "NAME", "The encoding, if not UTF-8, such as cp1252.")]
 Sep = Annotated[Text, option(FILE, "CHAR", "The separator, or the word tab.")]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from chaidcart.data.files import Options, Source
+from chaidcart.data.files.cells import GridFile
 from chaidcart.data.files.parquet import ParquetFile
 from chaidcart.export import tables
 from chaidcart.output import replacing
@@ -45,20 +46,34 @@ def write_delimited(
     """In the separator, encoding, line ends and decimal mark of a delimited source."""
     own, style = source.text(), source.style
     separator = "\t" if path.suffix.lower() == ".tsv" else style.separator
-    commas = any(
-        own[name].head(1000).astype("str").str.fullmatch(r"-?\d+,\d+").any() for name in own
-    )
-    decimal = options.decimal or ("," if commas and separator != "," else ".")
-    _beside(own, added.apply(_as_text, decimal=decimal)).to_csv(
-        path,
-        index=False,
-        mode="a" if append else "w",
-        header=not append and [*(style.header or own), *added],
-        sep=separator,
-        decimal=decimal,
-        encoding=style.encoding,
-        lineterminator=style.line_end,
-    )
+    commas = separator != "," and isinstance(source, GridFile) and _has_decimal_commas(own)
+    decimal = options.decimal or ("," if commas else ".")
+    try:
+        _beside(own, added.apply(_as_text, decimal=decimal)).to_csv(
+            path,
+            index=False,
+            mode="a" if append else "w",
+            header=not append and [*(style.header or own), *added],
+            sep=separator,
+            decimal=decimal,
+            encoding=style.encoding,
+            lineterminator=style.line_end,
+        )
+    except UnicodeEncodeError as error:
+        raise ValueError(
+            f"The copy keeps the file's encoding, {style.encoding}, which cannot write the "
+            f"{error.object[error.start]!r} in a class of the model. Save the data as UTF-8, or "
+            "give --out an .xlsx file."
+        ) from None
+
+
+def _has_decimal_commas(text: pd.DataFrame) -> bool:
+    """Beside a plain fraction such as 2.5, "1,234" is thousands and "1,2" a list of answers."""
+
+    def found(pattern: str) -> bool:
+        return any(cells.str.fullmatch(pattern).any() for _, cells in text.head(1000).items())
+
+    return found(r" *-?\d+,\d+ *") and not found(r" *-?\d+\.(\d\d?|\d{4,}) *")
 
 
 def _as_text(column: pd.Series, decimal: str) -> pd.Series:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import warnings
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -39,6 +40,9 @@ def parse_parameters(named: dict[str, str], assignments: list[str]) -> dict[str,
         if not equals:
             raise ValueError(f"--set takes NAME=VALUE, not {assignment!r}.")
         texts[name.strip().replace("-", "_")] = text
+    for name, flag in ("random_state", "--seed"), ("n_jobs", "--jobs"):
+        if name in texts:
+            warnings.warn(f"--set {name} has no effect. Use {flag}.", stacklevel=2)
     return {name: _value(name, text) for name, text in texts.items()}
 
 
@@ -95,6 +99,9 @@ class Plan:
         if not 0 <= self.seed < 2**32:
             raise ValueError(f"--seed must be from 0 to {2**32 - 1}, not {self.seed}.")
 
+    def needs_dask(self, path: Path) -> bool:
+        return self.partitioned or is_collection(path)
+
     def run(self, path: Path | None, jobs: int | None) -> tuple[pd.DataFrame, Segmentation]:
         """Read a file, or with no path the demo survey, and segment it."""
         if path is None:
@@ -121,7 +128,7 @@ class Plan:
         """The columns in use, so that a fault in another is no obstacle, and their roles."""
         options, settings = Options(**self.reading), dict(self.settings)
         source: Source | ParquetPieces
-        if self.partitioned or is_collection(path):
+        if self.needs_dask(path):
             require_dask()
             source = ParquetPieces(path)
         else:

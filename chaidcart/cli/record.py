@@ -37,13 +37,11 @@ def read_record(folder: Path) -> dict[str, Any]:
 def make_record(
     data: Path | None, frame: pd.DataFrame, plan: Plan, result: Segmentation, out: Path
 ) -> dict[str, Any]:
-    places = []
-    if data is not None:  # beside the study first, so that the two can move together
-        here, there = out.resolve(), data.resolve()
-        places = [os.path.relpath(there, here)] * (here.drive == there.drive) + [str(there)]
+    catalog = plan.reading.get("catalog")
     return {
         "format": _FORMAT,
-        "data": {"paths": places, "sha256": file_digest(data), **fingerprint(frame)},
+        "data": {"paths": _places(data, out), "sha256": file_digest(data), **fingerprint(frame)},
+        **({"catalog_paths": _places(Path(catalog), out)} if catalog else {}),
         **asdict(plan),
         "resolved": {
             "segment": result.settings,
@@ -52,6 +50,15 @@ def make_record(
         },
         "versions": versions(),
     }
+
+
+def _places(path: Path | None, out: Path) -> list[str]:
+    """Where an input is: relative to the study first, so that the two can move together."""
+    if path is None:
+        return []
+    here, there = out.resolve(), path.resolve()
+    relative = [os.path.relpath(there, here)] if here.drive == there.drive else []
+    return [*relative, str(there)]
 
 
 def file_digest(path: Path | None) -> str | None:

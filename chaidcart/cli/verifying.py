@@ -1,7 +1,7 @@
 """`verify`: regrow a study from its record, and say what differs."""
 
 from collections.abc import Iterator
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import pandas as pd
 import chaidcart
 from chaidcart.analysis import wording
 from chaidcart.analysis.segmentation import Segmentation
-from chaidcart.cli.cluster import connected
+from chaidcart.cli.cluster import connected, require_dask
 from chaidcart.cli.plan import Plan
 from chaidcart.cli.record import RECORD, file_digest, fingerprint, read_record, versions
 from chaidcart.cli.study import MODEL
@@ -29,8 +29,9 @@ _TOLERANCE = 1e-9
 def verify(folder: Path, data: Path | None, jobs: int | None, scheduler: str | None) -> bool:
     record = read_record(folder)
     try:
-        plan = Plan(**{field.name: record[field.name] for field in fields(Plan)})
-        data = data or _find(folder, record["data"]["paths"])
+        plan, data = _inputs(folder, record, data)
+        if data is not None and plan.needs_dask(data):
+            require_dask()  # here, or its lack would count as a difference
         with connected(scheduler, data):
             differences = list(_differences(folder, record, plan, data, jobs))
         now = versions()
@@ -45,12 +46,19 @@ def verify(folder: Path, data: Path | None, jobs: int | None, scheduler: str | N
 
 
 def _find(folder: Path, paths: list[str]) -> Path | None:
-    for path in paths:
-        if files_of(folder / path):
-            return folder / path
-    if paths:
+    return next((folder / path for path in paths if files_of(folder / path)), None)
+
+
+def _inputs(folder: Path, record: dict[str, Any], data: Path | None) -> tuple[Plan, Path | None]:
+    """The plan and its data, with each file where it is now."""
+    plan = Plan(**{field.name: record[field.name] for field in fields(Plan)})
+    paths = record["data"]["paths"]
+    data = data or _find(folder, paths)
+    if data is None and paths:
         raise ValueError(f"The data file {paths[-1]} is gone. Say where it is with --data.")
-    return None
+    if catalog := _find(folder, record.get("catalog_paths", [])):
+        plan = replace(plan, reading=plan.reading | {"catalog": str(catalog)})
+    return plan, data
 
 
 def _differences(
@@ -146,7 +154,8 @@ def _tree_difference(saved: Tree, regrown: Tree) -> str | None:
     )
     if saved.schema.target.n_classes:
         same &= saved.predicted == regrown.predicted
-    for node in np.flatnonzero(~same).tolist():
-        was, now = (f"n = {t.n[node]:,.0f}, {outcome_text(t, node)}" for t in (saved, regrown))
-        return f"node {node} had {was}, and regrows with {now}"
-    return None
+    if same.all():
+        return None
+    node = int(same.argmin())
+    was, now = (f"n = {t.n[node]:,.0f}, {outcome_text(t, node)}" for t in (saved, regrown))
+    return f"node {node} had {was}, and regrows with {now}"
