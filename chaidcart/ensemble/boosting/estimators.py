@@ -201,11 +201,8 @@ class GradientBoosting(Ensemble):
                 for _ in range(n_rounds):
                     trees += booster.advance(0, schema)
                     progress.advance()
-        self.members_, self.baseline_, self.loss_ = (
-            trees,
-            loss.baseline(booster.starts[0]),
-            self.loss,
-        )
+        self.members_, self.loss_ = trees, self.loss
+        self.baseline_ = loss.baseline(booster.starts[0])
         self.loss_curve_ = pd.concat(tables, axis=1) if tables else None
 
     def _loss(self, schema: Schema) -> Loss:
