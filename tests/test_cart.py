@@ -370,3 +370,20 @@ def test_the_kernel_returns_for_ctrl_c_as_often_as_its_variables_cost(monkeypatc
     monkeypatch.setattr(growth, "grow", lambda *given: calls.append(1) or kernel(*given))
     tree = cart("gini", n_jobs=1).fit(X, np.arange(300) % 2).tree_
     assert len(calls) > len(tree.inner) / 20 > 5
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("criterion", "n_classes"), [("gini", 3), ("squared_error", 0)])
+def test_threads_that_halve_a_batch_change_no_bit(criterion, n_classes, seed):
+    rng, n = np.random.default_rng(seed), 120_000
+    steps = rng.choice([2, 4, 300, 3000, n], 9 + 3 * seed)
+    steps[-3:] = [n, 2, 12] if seed else [2, 2, n]
+    X = np.floor(rng.random((n, len(steps))) ** rng.choice([1, 30], len(steps)) * steps)
+    y = X[:, -1] / steps[-1] + rng.normal(size=n)
+    X[rng.random(n) < 0.1, -2] = np.nan
+    y, weight = np.digitize(y, [0, 1]) if n_classes else y, rng.lognormal(size=n)
+    gains = [
+        cart(criterion, max_depth=1, n_jobs=n_jobs).fit(X, y, weight).candidates(0)["improvement"]
+        for n_jobs in (1, 2, 5)
+    ]
+    assert gains[0].equals(gains[1]) and gains[0].equals(gains[2])

@@ -6,8 +6,8 @@ import pytest
 from chaidcart.stats.design_based import ALONE, TOGETHER
 from chaidcart.stats.products import (
     NO_CLUSTERS,
-    Entries,
     Strata,
+    SurveyRows,
     lay_out,
     products_of,
     sum_products,
@@ -44,14 +44,14 @@ def test_products_of_short_and_long_runs_are_those_of_dense_totals(seed):
 
     cells = lay_out(variables, positions, width, n)
     sums = sum_products(
-        Entries(rows, codes.ravel(), mass, units[: n * counted], *response, 0.25),
+        SurveyRows(rows, codes.ravel(), mass, units[: n * counted], *response, 0.25),
         cells,
         starts(cluster[rows]) if clustered else NO_CLUSTERS,
         Strata(starts(stratum[rows]), inflation[present], centring[present]),
     )
 
     for v, j in enumerate(variables):
-        groups, weighing = positions[v].max() + 1, 1 if numeric else width
+        groups, weight_cells = positions[v].max() + 1, 1 if numeric else width
         dense = np.zeros((n, groups, width))
         dense[rows, positions[v][codes[j, rows]]] = amounts[rows]
 
@@ -62,7 +62,9 @@ def test_products_of_short_and_long_runs_are_those_of_dense_totals(seed):
         alone = products(np.arange(n), inflation[stratum] / units)
         together = products(cluster, inflation[stratum]) if clustered else alone
         covariance = together - products(stratum, centring[stratum])
-        found = products_of(sums, cells.first[v], groups, width, weighing)
+        found = products_of(sums, cells.first[v], groups, width, weight_cells)
         assert np.allclose(found[:, :, :-2], covariance.reshape(groups, groups, -1))
         for column, expected in (TOGETHER, together), (ALONE, alone):
-            assert np.allclose(found[:, :, column], expected[..., :weighing, :weighing].sum((2, 3)))
+            assert np.allclose(
+                found[:, :, column], expected[..., :weight_cells, :weight_cells].sum((2, 3))
+            )

@@ -2,18 +2,18 @@
 
 import math
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from functools import partial
-
-import numpy as np
+from itertools import pairwise
+from typing import Any
 
 from chaidcart.cart.job import Job
+from chaidcart.cart.screening import is_bucketed_alike
 from chaidcart.cart.search import keeps_offers
 from chaidcart.cart.space import Place, Room, enlarged, in_use, new_growth, planted
 from chaidcart.cart.state import NONE, Grown, Growth
 from chaidcart.data.schema import Array
 from chaidcart.jit import brisk
 from chaidcart.lanes import LANES
-from chaidcart.threads import Pool
+from chaidcart.threads import Pool, even_slices
 from chaidcart.tree.gain import beats
 from chaidcart.tree.limits import NOT_FORCED, UNLIMITED
 
@@ -38,19 +38,37 @@ def grow_tree(job: Job, pool: Pool) -> Grown:
 
 
 def _split_once(job: Job, place: Place, pool: Pool, budget: int = 1) -> Growth:
-    """Make a node's own split. Threads take whole batches, so that no sum changes a bit."""
-    n_variables, settings, n_shares = len(job.coded.column), job.settings, pool.threads
-    forced = place[2] == 0 and settings.limits.first_split != NOT_FORCED
-    if settings.shuffle or forced or n_variables * (place[1] - place[0]) < _CELLS_TO_SHARE:
-        n_shares = 1
-    size = 1 if job.method.scans else LANES
-    batches = math.ceil(n_variables / size)
-    ends = np.unique(np.linspace(0, batches, n_shares + 1).astype(int)) * size
-    shares = list(map(slice, ends, ends[1:])) or [slice(0, 0)]
-    (growth, work), *others = pool.map_in_runs(partial(job.search, place), shares)
+    """Make a node's own split, with its variables shared among the threads."""
+
+    def search(variables: slice) -> tuple[Growth, Any]:
+        growth, work = job.search(place, variables)
+        return growth, None if variables.start else work
+
+    shares = _shares(job, place, pool.threads)
+    (growth, work), *others = (pool if len(shares) > 1 else Pool(1)).map(search, shares)
     for other, _ in others:
         growth = _with_offers(job, growth, other)
     return job.advance(growth, work, budget)
+
+
+def _shares(job: Job, place: Place, n_threads: int) -> list[slice]:
+    """Runs of variables, in which no sum differs by a bit from that of one search of them all.
+
+    Each thread gets as many whole batches. Those left over are halved where that is harmless.
+    """
+    n_variables, n_rows, settings = len(job.coded.column), place[1] - place[0], job.settings
+    forced = place[2] == 0 and settings.limits.first_split != NOT_FORCED
+    if n_threads == 1 or settings.shuffle or forced or n_variables * n_rows < _CELLS_TO_SHARE:
+        return [slice(0, n_variables)]
+    size = 1 if job.method.scans else LANES
+    each = math.ceil(n_variables / size) // n_threads * size
+    ends = {*(each * k for k in range(n_threads)), n_variables}
+    for first in range(each * n_threads, n_variables, size):
+        stop = min(first + size, n_variables)
+        halves = even_slices(stop, 2, first)
+        apart = size > 1 and all(is_bucketed_alike(job.coded, half, n_rows) for half in halves)
+        ends |= {first, halves[1].start} if apart else {first}
+    return [slice(*pair) for pair in pairwise(sorted({min(end, n_variables) for end in ends}))]
 
 
 def _with_offers(job: Job, growth: Growth, other: Growth) -> Growth:

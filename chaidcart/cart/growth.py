@@ -58,56 +58,87 @@ def grow(
             return NEEDS_SPLITS
         if used.levels + most_levels > len(growth.levels):
             return NEEDS_LEVELS
+        given = coded, sample, settings, work, growth
         if used.pending and (best_first or not used.ready):
-            used.pending -= 1
-            index = np.uint32(growth.pending[np.uint64(used.pending)])
-            record: Any = growth.nodes[index]
-            rows = rows_of(coded, sample, record)
-            if rows.end - rows.start == 1:
-                weigh_one_row(
-                    rows.cases[np.uint64(rows.start)], settings.n_classes, growth.totals[index]
-                )
-                record.impurity, record.stopped = 0.0, Stop.PURE.value
-                continue
-            node, record.impurity = weigh(rows, settings, growth.totals[index], work)
-            record.stopped = _reason_to_stop(record, node.units, settings)
-            if record.stopped == Stop.SPLIT.value:
-                search_node(
-                    coded, rows, node, settings, work, growth, record, surrogates is None,
-                    sample.side, screens, scans, at_random,
-                )  # fmt: skip
-                if record.primary == NONE:
-                    record.stopped = Stop.NO_GAIN.value
-                else:
-                    growth.ready[np.uint64(used.ready)] = index
-                    used.ready += 1
-        elif used.leaves >= settings.limits.max_leaves:
+            budget -= _examine_next(*given, screens, scans, at_random, surrogates)
+        elif used.leaves < settings.limits.max_leaves:
+            budget -= _split_best(*given, scans, at_random, surrogates)
+        else:
             used.ready -= 1
             growth.nodes[growth.ready[used.ready]].stopped = Stop.LEAF_LIMIT.value
-            continue
-        else:
-            record = growth.nodes[np.uint32(_take_best(growth))]
-            rows, split = rows_of(coded, sample, record), growth.splits[np.uint32(record.primary)]
-            v = signed(np.uint32(split.variable))
-            codes = rows.codes if rows.end - rows.start < _CACHED_ROWS else coded.by_variable
-            by_cut = cut_of(coded, split), column_of(codes, coded.column[v])
-            sent = at_random is not None and record.sent
-            if scans is None and coded.slot[v] != NONE and not sent:
-                middle = move_rows(sample, record, True, *by_cut)
-            else:
-                if at_random is None and coded.column[v] == NONE:
-                    send_unusual(coded, split, rows, sample.side, work)
-                elif not sent:
-                    send_rows(coded, rows, sample.side, work, growth, split, False)
-                if surrogates is not None and _wants_surrogates(coded, settings, growth, record):
-                    find_surrogates(coded, rows, sample.side, settings, work, growth, record)
-                    _send_the_rest(coded, rows, sample.side, work, growth, record)
-                middle = move_rows(sample, record, False, *by_cut)
-            if scans is not None:
-                _move_orders(sample, settings, record, middle)
-            _add_children(growth, record, middle)
-        budget -= rows.end - rows.start + settings.variables_per_split
     return FINISHED
+
+
+@inline
+def _examine_next(
+    coded: Coded,
+    sample: Sample,
+    settings: Settings,
+    work: Workspace,
+    growth: Growth,
+    screens: bool | None,
+    scans: bool | None,
+    at_random: bool | None,
+    surrogates: bool | None,
+) -> int:
+    """Weigh the latest pending node, and stop it or make it ready to split. Returns the cost."""
+    used = growth.used[0]
+    used.pending -= 1
+    index = np.uint32(growth.pending[np.uint64(used.pending)])
+    record: Any = growth.nodes[index]
+    rows, totals = rows_of(coded, sample, record), growth.totals[index]
+    if rows.end - rows.start == 1:
+        weigh_one_row(rows.cases[np.uint64(rows.start)], settings.n_classes, totals)
+        record.impurity, record.stopped = 0.0, Stop.PURE.value
+        return 0
+    node, record.impurity = weigh(rows, settings, totals, work)
+    record.stopped = _reason_to_stop(record, node.units, settings)
+    if record.stopped == Stop.SPLIT.value:
+        search_node(
+            coded, rows, node, settings, work, growth, record, surrogates is None,
+            sample.side, screens, scans, at_random,
+        )  # fmt: skip
+        if record.primary == NONE:
+            record.stopped = Stop.NO_GAIN.value
+        else:
+            growth.ready[np.uint64(used.ready)] = index
+            used.ready += 1
+    return rows.end - rows.start + settings.variables_per_split
+
+
+@inline
+def _split_best(
+    coded: Coded,
+    sample: Sample,
+    settings: Settings,
+    work: Workspace,
+    growth: Growth,
+    scans: bool | None,
+    at_random: bool | None,
+    surrogates: bool | None,
+) -> int:
+    """Move the rows of the best ready node to its new children. Returns the cost."""
+    record: Any = growth.nodes[np.uint32(_take_best(growth))]
+    rows, split = rows_of(coded, sample, record), growth.splits[np.uint32(record.primary)]
+    v = signed(np.uint32(split.variable))
+    codes = rows.codes if rows.end - rows.start < _CACHED_ROWS else coded.by_variable
+    by_cut = cut_of(coded, split), column_of(codes, coded.column[v])
+    sent = at_random is not None and record.sent
+    if scans is None and coded.slot[v] != NONE and not sent:
+        middle = move_rows(sample, record, True, *by_cut)
+    else:
+        if at_random is None and coded.column[v] == NONE:
+            send_unusual(coded, split, rows, sample.side, work)
+        elif not sent:
+            send_rows(coded, rows, sample.side, work, growth, split, False)
+        if surrogates is not None and _wants_surrogates(coded, settings, growth, record):
+            find_surrogates(coded, rows, sample.side, settings, work, growth, record)
+            _send_the_rest(coded, rows, sample.side, work, growth, record)
+        middle = move_rows(sample, record, False, *by_cut)
+    if scans is not None:
+        _move_orders(sample, settings, record, middle)
+    _add_children(growth, record, middle)
+    return rows.end - rows.start + settings.variables_per_split
 
 
 @inline

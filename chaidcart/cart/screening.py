@@ -81,7 +81,8 @@ def screen(
     folded, scale = lineup.doubled and not bucketed, most
     if bucketed:
         n_steps = bucket_count(size, keep)
-        if widest < max(n_steps, min(size // 2, FEW_CODES)):
+        fixed = coarse != 0 and n_steps >= FEW_CODES  # see `is_bucketed_alike`
+        if not fixed and widest < max(n_steps, min(size // 2, FEW_CODES)):
             n_steps = widest + 1
         n_steps = min(n_steps, len(batch.promising) - 1)
         coarse |= lanes & (most - least >= n_steps)
@@ -115,6 +116,12 @@ def screen(
         hope = where(coarse, bound_buckets(n_steps, lineup.any_missing, node, measure, batch), hope)
     store(batch.lanes, HOPE, hope)
     return Screened(n_steps, coarse, folded, most)
+
+
+def is_bucketed_alike(coded: Coded, variables: slice, n_rows: int) -> bool:
+    """Whether `screen` gives these variables the same buckets whatever else is in their batch."""
+    most_codes = coded.missing_code[variables][coded.slot[variables] != NONE].max(initial=0)
+    return most_codes > 2 * _FEW_STEPS + 1 and bucket_count(n_rows, False) >= FEW_CODES
 
 
 @inline

@@ -112,10 +112,11 @@ def score_steps(
     )
     if any_missing:
         store(missing, UNITS, node.units - load(present, UNITS))
-        store(missing, WEIGHT, node.weight - load(present, WEIGHT))
+        occur = load(missing, UNITS) > 0.0  # or else the differences are rounding error
+        store(missing, WEIGHT, where(occur, node.weight - load(present, WEIGHT), 0.0))
         for k in range(node.responses):
             total = 0.0 if node.responses == 1 else node.shares[k] * node.weight
-            store(missing, SUMS + k, total - load(present, SUMS + k))
+            store(missing, SUMS + k, where(occur, total - load(present, SUMS + k), 0.0))
     for s in range(n_steps):
         step = batch.steps[s + 1]
         gain = step_gain(step, any_missing, missing, node, measure)

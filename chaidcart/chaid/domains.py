@@ -15,8 +15,8 @@ from chaidcart.jit import jit
 from chaidcart.stats.linearisation import stratum_factors
 from chaidcart.stats.products import (
     NO_CLUSTERS,
-    Entries,
     Strata,
+    SurveyRows,
     lay_out,
     products_of,
     sum_products,
@@ -27,11 +27,11 @@ from chaidcart.tree.counting import MemoryRows
 class Domain(NamedTuple):
     """One node's rows, with where their clusters and strata start."""
 
-    entries: Entries
+    sample: SurveyRows
     n_rows: int
     #: Cells to a category, and how many of them hold weight.
     width: int
-    weighing: int
+    weight_cells: int
     clusters: Array
     strata: Strata
     #: Clusters less strata, among the node's rows.
@@ -39,14 +39,14 @@ class Domain(NamedTuple):
 
     @property
     def rows(self) -> Array:
-        return self.entries.rows
+        return self.sample.rows
 
     def products(self, variables: list[int], positions: list[Array]) -> Iterator[Array]:
         """The products of each variable's categories, which stand at their `positions`."""
         cells = lay_out(variables, positions, self.width, self.n_rows)
-        sums = sum_products(self.entries, cells, self.clusters, self.strata)
+        sums = sum_products(self.sample, cells, self.clusters, self.strata)
         for first, groups in zip(cells.first.tolist(), cells.groups.tolist(), strict=False):
-            yield products_of(sums, first, groups, self.width, self.weighing)
+            yield products_of(sums, first, groups, self.width, self.weight_cells)
 
 
 def design_order(design: Design) -> Array | None:
@@ -99,7 +99,7 @@ class Domains:
         units = np.empty(0) if design.frequency is None else design.frequency
         classes, numbers = (y, np.empty(0)) if self.classes else (np.empty(0, np.int32), y)
         codes = source.codes.ravel()
-        self.entries = Entries(rows, codes, design.mass(), units, classes, numbers, 0.0)
+        self.sample = SurveyRows(rows, codes, design.mass(), units, classes, numbers, 0.0)
 
     def __call__(self, node: int, centre: float) -> Domain:
         rows, design = self.source.rows(node), self.source.design
@@ -111,6 +111,6 @@ class Domains:
         else:
             drawn = len(rows) if design.frequency is None else design.frequency[rows].sum()
         shape = (self.classes, self.classes) if self.classes else (2, 1)
-        entries = self.entries._replace(rows=rows, centre=centre if self.centred else 0.0)
+        sample = self.sample._replace(rows=rows, centre=centre if self.centred else 0.0)
         strata = Strata(start, self.inflation[stratum], self.centring[stratum])
-        return Domain(entries, design.n_rows, *shape, clusters, strata, float(drawn - len(stratum)))
+        return Domain(sample, design.n_rows, *shape, clusters, strata, float(drawn - len(stratum)))

@@ -25,9 +25,9 @@ from chaidcart.stats.products import (
     NO_CLUSTERS,
     UNIT_PRODUCT,
     UNIT_SQUARE,
-    Entries,
     Strata,
     Sums,
+    SurveyRows,
     lay_out,
     products_of,
     sum_products,
@@ -65,8 +65,8 @@ def _count_runs(
 def _pooled(groups: Array, totals: Any) -> tuple[Array, Any]:
     """The distinct groups, and for each the sum of its rows of a sparse matrix."""
     distinct, position = np.unique(groups, return_inverse=True)
-    entries = np.ones(len(groups)), (position, np.arange(len(groups)))
-    return distinct, sparse.csr_array(entries, (len(distinct), len(groups))) @ totals
+    sample = np.ones(len(groups)), (position, np.arange(len(groups)))
+    return distinct, sparse.csr_array(sample, (len(distinct), len(groups))) @ totals
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,14 +135,14 @@ class _Groups(NamedTuple):
     scale: Array
 
     def products(self, span: slice, position: Array, width: int) -> Sums:
-        """One variable's products, as those of strata whose entries are the totals."""
+        """One variable's products, as those of strata whose rows are the totals."""
         own = self.totals[:, span.start * width : span.stop * width].tocsr()
         category, slot = np.divmod(own.indices.astype(np.int32), width)
         rows = np.arange(own.nnz, dtype=np.uint32)
         absent = np.empty(0)
-        entries = Entries(rows, category.astype(np.uint16), own.data, absent, slot, absent, 0.0)
+        sample = SurveyRows(rows, category.astype(np.uint16), own.data, absent, slot, absent, 0.0)
         strata = Strata(own.indptr.astype(np.int64), self.scale, self.scale)
-        return sum_products(entries, lay_out([0], [position], width, 0), NO_CLUSTERS, strata)
+        return sum_products(sample, lay_out([0], [position], width, 0), NO_CLUSTERS, strata)
 
 
 class CountedDomain(NamedTuple):

@@ -192,7 +192,7 @@ def residual_products(table: np.ndarray, products: np.ndarray, numeric: bool) ->
     TOGETHER and ALONE follow as before, and all are additive over the same table's groups.
     """
     groups, width = len(table), table.shape[1] - FIRST_CLASS
-    responses, weighing = (1, 1) if numeric else (width, width)
+    responses, weight_cells = (1, 1) if numeric else (width, width)
     weight, means = column_total(table, WEIGHT), np.empty(responses)
     for k in range(responses):
         means[k] = column_total(table, FIRST_CLASS + k) / weight
@@ -200,12 +200,12 @@ def residual_products(table: np.ndarray, products: np.ndarray, numeric: bool) ->
     for g in range(groups):
         for h in range(groups):
             weights = 0.0
-            for i in range(weighing):
-                for j in range(weighing):
+            for i in range(weight_cells):
+                for j in range(weight_cells):
                     weights += products[g, h, i * width + j]
             for k in range(responses):
                 own, mixed = 1 if numeric else k, 0.0
-                for i in range(weighing):
+                for i in range(weight_cells):
                     mixed += products[g, h, own * width + i] + products[g, h, i * width + own]
                 square = products[g, h, own * width + own]
                 residuals[g, h, k] = square - means[k] * (mixed - means[k] * weights)

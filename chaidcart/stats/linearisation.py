@@ -23,7 +23,7 @@ def stratum_factors(sizes: Array) -> tuple[Array, Array]:
     return 1 + centring, centring
 
 
-class _Cells(NamedTuple):
+class _TotalsByColumn(NamedTuple):
     """`Totals` as a kernel reads them. Without clusters, `cluster` repeats `stratum`."""
 
     domain: Array
@@ -63,7 +63,7 @@ def _close_stratum(own: np.record, scale: float, centring: float) -> None:
 
 @inline
 def _add_cell(
-    cells: _Cells, i: int, means: Array, shift: float, drawn: np.record, scores: Array
+    cells: _TotalsByColumn, i: int, means: Array, shift: float, drawn: np.record, scores: Array
 ) -> None:
     """Add a cell's scores to one domain, whose `means` it sees moved by `shift`."""
     new = np.float64(drawn.cluster != cells.cluster[i])
@@ -83,7 +83,7 @@ def _add_cell(
 
 @brisk
 def _sum_scores(
-    cells: _Cells,
+    cells: _TotalsByColumn,
     nesting: Nesting,
     means: Array,
     factors: tuple[Array, Array],
@@ -130,6 +130,6 @@ def score_variance(
     scores = np.zeros((len(means), means.shape[1] - two_classes), _SCORES)
     drawn, met = np.zeros(len(means), _DRAWN), np.empty(len(means), np.int64)
     drawn["cluster"] = -1
-    own, factors = _Cells(*map(np.ascontiguousarray, parts)), stratum_factors(sizes * 1.0)
+    own, factors = _TotalsByColumn(*map(np.ascontiguousarray, parts)), stratum_factors(sizes * 1.0)
     _sum_scores(own, nesting, np.ascontiguousarray(means), factors, drawn, scores, met)
     return np.broadcast_to(scores["variance"], means.shape), drawn["units"], drawn["strata"]

@@ -43,7 +43,7 @@ _ALL_BUT_TOTALS = 0b11101110
 _SCATTER_COST = 16
 
 
-class Entries(NamedTuple):
+class SurveyRows(NamedTuple):
     """The listed `rows` of these columns. Either `classes` or `numbers` is empty."""
 
     rows: Array
@@ -123,7 +123,7 @@ def _cell(cells: Cells, codes: Array, variable: int, row: int) -> int:
 
 @inline
 def _add_rows(
-    sums: Array, entries: Entries, cells: Cells, rows: Array, factors: tuple, noted: _Noted
+    sums: Array, sample: SurveyRows, cells: Cells, rows: Array, factors: tuple, noted: _Noted
 ) -> None:
     """Add rows to their cells, and note those if `noted` has room.
 
@@ -133,22 +133,22 @@ def _add_rows(
     (total, inflation, short), noting = factors, len(noted.cells) > 0
     for i in range(len(rows)):
         row = rows[i]
-        mass = entries.mass[row]
-        deviation = mass * (entries.numbers[row] - entries.centre) if len(entries.numbers) else 0.0
-        own = inflation / entries.units[row] if len(entries.units) else inflation
+        mass = sample.mass[row]
+        deviation = mass * (sample.numbers[row] - sample.centre) if len(sample.numbers) else 0.0
+        own = inflation / sample.units[row] if len(sample.units) else inflation
         weights = mass * quad(total, own * mass / 2, own * deviation, short * mass / 2)
-        if len(entries.numbers):
+        if len(sample.numbers):
             deviations = quad(total, own * deviation / 2, short * mass, short * deviation / 2)
             both = joined(weights, deviation * deviations)
             for v in range(len(cells.starts)):
-                pair = _cell(cells, entries.codes, v, row) >> np.uint32(1)
+                pair = _cell(cells, sample.codes, v, row) >> np.uint32(1)
                 add_to(sums, pair, both)
                 if noting:
                     noted.cells[i, v] = pair
         else:
-            slot = np.uint32(entries.classes[row])
+            slot = np.uint32(sample.classes[row])
             for v in range(len(cells.starts)):
-                cell = _cell(cells, entries.codes, v, row) + slot
+                cell = _cell(cells, sample.codes, v, row) + slot
                 add_to(sums, cell, weights)
                 if noting:
                     noted.cells[i, v] = cell
@@ -169,13 +169,13 @@ def _move_totals(sums: Array, strata: Runs, clusters: Runs, to_cluster: bool) ->
 
 
 @jit
-def sum_products(entries: Entries, cells: Cells, clusters: Array, strata: Strata) -> Sums:
+def sum_products(sample: SurveyRows, cells: Cells, clusters: Array, strata: Strata) -> Sums:
     """The products over units, clusters and strata.
 
     `clusters` holds each one's first place among the rows, and then the end of the last.
     """
     first, stride, products = cells.first, 0, 0
-    size, n_variables, numeric = first[-1], len(first) - 1, len(entries.numbers) > 0
+    size, n_variables, numeric = first[-1], len(first) - 1, len(sample.numbers) > 0
     for v in range(n_variables):
         stride = max(stride, first[v + 1] - first[v])
         products += (first[v + 1] - first[v]) * (first[v + 1] - first[v] + 4 * LANES)
@@ -184,7 +184,7 @@ def sum_products(entries: Entries, cells: Cells, clusters: Array, strata: Strata
     by_cluster = new_runs(first if len(clusters) else first[:1], stride, numeric)
     by_stratum = new_runs(first, stride, numeric)
     sums = vector_zeros(2 * size * QUAD).reshape(2, size, QUAD)
-    _add_strata(entries, cells, clusters, strata, by_cluster, by_stratum, sums, noted)
+    _add_strata(sample, cells, clusters, strata, by_cluster, by_stratum, sums, noted)
     units, table = sums[0], finished_table(by_cluster)
     for cell in range(size if len(clusters) else 0):
         table[cell * (stride + 1)] += units[cell, _CLUSTER_SQUARE]
@@ -198,7 +198,7 @@ def sum_products(entries: Entries, cells: Cells, clusters: Array, strata: Strata
 
 @lean
 def _add_strata(
-    entries: Entries,
+    sample: SurveyRows,
     cells: Cells,
     clusters: Array,
     strata: Strata,
@@ -221,7 +221,7 @@ def _add_strata(
             own = _Noted(noted.cells[first:last], noted.amounts[first:last])
             factors = np.float64(long_stratum), inflation, inflation if short and clustered else 0.0
             into = sums[1 if clustered and not short else 0]
-            _add_rows(into, entries, cells, entries.rows[start:end], factors, own)
+            _add_rows(into, sample, cells, sample.rows[start:end], factors, own)
             if clustered and short:
                 add_short_run(by_cluster, own.cells, own.amounts, inflation, False)
             elif clustered:
@@ -236,10 +236,10 @@ def _add_strata(
 
 
 @jit
-def products_of(sums: Sums, first: int, groups: int, width: int, weighing: int) -> Array:
+def products_of(sums: Sums, first: int, groups: int, width: int, weight_cells: int) -> Array:
     """One variable's products as `design_based` reads them, from the cell `first` on.
 
-    Each of the `groups` has `width` cells, of which the first `weighing` add up to its weight.
+    Each of the `groups` has `width` cells, of which the first `weight_cells` add up to its weight.
     Without clusters, the units stand in for them.
     """
     products = np.zeros((groups, groups, width * width + 2))
@@ -255,7 +255,7 @@ def products_of(sums: Sums, first: int, groups: int, width: int, weighing: int) 
                         together = sums.clusters[places[0]] + sums.clusters[places[1]]
                     centring = sums.strata[places[0]] + sums.strata[places[1]]
                     products[g, h, k * width + m] = together - centring
-                    if k < weighing and m < weighing:
+                    if k < weight_cells and m < weight_cells:
                         products[g, h, TOGETHER] += together
                         products[g, h, ALONE] += alone
     return products
