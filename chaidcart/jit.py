@@ -48,6 +48,11 @@ def _source_stamp(path: Path) -> bytes:
 
 
 class _CacheFiles(IndexDataCacheFile):
+    def __init__(self, folder: str, name: str, stamp: bytes) -> None:
+        """numba checks the stamp only after reading signatures, whose classes may be gone."""
+        super().__init__(folder, name, stamp)
+        self._version = f"{numba.__version__} {stamp.hex()}"
+
     def save(self, key: Any, data: Any) -> None:
         """Name machine code by its signature.
 

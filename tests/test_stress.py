@@ -148,3 +148,21 @@ def test_an_edit_to_an_imported_kernel_makes_the_cache_stale(tmp_path):
     for answer in "12":
         (package / "inner.py").write_text(kernel.format("", "f", answer))
         assert subprocess.check_output(command, cwd=tmp_path, text=True).strip() == answer
+
+
+def test_a_cache_that_names_a_class_of_an_earlier_release_is_stale(tmp_path):
+    source = """
+from typing import NamedTuple
+from chaidcart.jit import lean
+class Before(NamedTuple):
+    number: int
+@lean
+def double(given):
+    return 2 * given.number
+def run():
+    print(double(Before(21)))
+"""
+    command = [sys.executable, "-B", "-c", "import kernels; kernels.run()"]
+    for name in "Before", "After":
+        (tmp_path / "kernels.py").write_text(source.replace("Before", name))
+        assert subprocess.check_output(command, cwd=tmp_path, text=True).strip() == "42"
