@@ -196,3 +196,18 @@ def test_missing_values_stay_alone_only_if_they_differ(classes, missing_step):
         leaf = chaid(y, method="kass", max_depth=1).fit(X, y, **design).apply(X)
         found.append(same_partition(leaf, steps))
     assert sum(found) >= 8
+
+
+@pytest.mark.parametrize("method", ["kass", "exhaustive"])
+@pytest.mark.parametrize("clusters", [8, 10, 12])
+@pytest.mark.parametrize("ordered", [False, True])
+def test_a_strong_effect_is_not_lost_to_more_groups_than_few_clusters_can_test(
+    method, clusters, ordered
+):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"strong": rng.normal(size=5000), "weak": rng.integers(2, size=5000)})
+    y = 3 * X["strong"] + 0.5 * X["weak"] + rng.normal(size=5000)
+    y = pd.qcut(y, 5, labels=range(5)) if ordered else y
+    model = chaid(y, method=method, max_depth=1).fit(X, y, cluster=np.arange(5000) % clusters)
+    assert model.nodes()["variable"][0] == "strong"
+    assert model.get_n_leaves() == 1 + (clusters - 1) // 3

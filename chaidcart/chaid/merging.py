@@ -11,6 +11,7 @@ from chaidcart.data.schema import Array
 from chaidcart.jit import jit, lean, spliced
 from chaidcart.stats.design_based import Survey
 from chaidcart.stats.independence import (
+    ANOVA,
     FIRST_CLASS,
     ROW_EFFECTS,
     ROWS,
@@ -20,6 +21,12 @@ from chaidcart.stats.independence import (
 )
 from chaidcart.stats.multipliers import log_groupings, log_pairs_examined
 from chaidcart.stats.tails import log_chi2_tail
+
+#: Under a design, exhaustive CHAID keeps at most this many cells, since its test takes their cube.
+MAX_DESIGN_CELLS = 128
+
+#: Wald's test loses a design degree of freedom to each further group. It may lose this share.
+_FREEDOM_SPENT = 1 / 3
 
 
 class _Groups(NamedTuple):
@@ -36,7 +43,7 @@ class _Groups(NamedTuple):
     #: the partner is _STALE, that ln p is only an upper bound.
     partner: Array
     likeness: Array
-    #: For each merge, by the groups it left: the group that went, its new home, and their ln p.
+    #: By the number of groups after a merge: the group that went, its new home, and their ln p.
     path: Array
     #: Room for the table and survey of two groups.
     pair: Array
@@ -171,14 +178,12 @@ def _join(groups: _Groups, a: int, rule: Rule, small: float) -> None:
 
 
 @lean
-def _join_most_alike(
-    groups: _Groups, rule: Rule, small: float, left: int, alike_only: bool
-) -> bool:
-    """Make the next merge, which leaves `left` groups, if there is one."""
+def _join_most_alike(groups: _Groups, rule: Rule, small: float, count: int, if_alike: bool) -> bool:
+    """Make the next merge among `count` groups, if there is one."""
     a = _most_alike(groups, rule, small)
-    if a == _NOBODY or (alike_only and groups.likeness[a] <= rule.log_alpha_merge):
+    if a == _NOBODY or (if_alike and groups.likeness[a] <= rule.log_alpha_merge):
         return False
-    step = groups.path[left]
+    step = groups.path[count - 1]
     step.group, step.home, step.log_p = groups.partner[a], a, groups.likeness[a]
     _join(groups, a, rule, small)
     return True
@@ -206,9 +211,21 @@ def _fewest_rows(table: Array) -> float:
 
 
 @spliced
-def _whole_log_p(table: Array, survey: Survey, group: Array, test: int) -> float:
+def _plain_log_p(table: Array, no_survey: Survey, group: Array, test: int) -> float:
+    """The ln p of a whole grouping, without a design."""
     groups = merge_rows(table, group)
-    return _log_p(groups, survey, test) if len(groups) > 1 else math.inf
+    return _log_p(groups, no_survey, test) if len(groups) > 1 else math.inf
+
+
+@spliced
+def _most_groups(table: Array, survey: Survey, rule: Rule) -> int:
+    """The most groups that the final test can judge."""
+    most = len(table)
+    if len(survey.products) and rule.test >= ANOVA:
+        most = min(most, 1 + int(survey.df * _FREEDOM_SPENT))
+    if len(survey.products) and rule.exhaustive:
+        most = min(most, MAX_DESIGN_CELLS // (table.shape[1] - FIRST_CLASS))
+    return max(most, 2)
 
 
 @jit
@@ -224,14 +241,14 @@ def _merge(
     """Join the most alike pairs that include a group of under `small` rows, while there are any.
 
     With `small` infinite, every pair is eligible, and Kass's method stops at two groups or where
-    all pairs differ.
+    all pairs differ, if the test can judge so many.
     """
     if _fewest_rows(merge_rows(table, group)) >= small:
         return group
     groups = _start(table, survey, group, ordered, floating)
-    by_likeness = small == math.inf
-    for left in range(len(groups.home) - 1, 1 if by_likeness else 0, -1):
-        if not _join_most_alike(groups, rule, small, left, by_likeness):
+    by_likeness, most = small == math.inf, _most_groups(table, survey, rule)
+    for count in range(len(groups.home), 2 if by_likeness else 1, -1):
+        if not _join_most_alike(groups, rule, small, count, by_likeness and count <= most):
             break
     return _numbered(groups.home, group)
 
@@ -250,16 +267,17 @@ def _merge_exhaustively(
     log_p = np.full(size + 1, math.inf)
     for count in range(size, 1, -1):
         if plain:
-            log_p[count] = _whole_log_p(table, survey, _numbered(groups.home, group), rule.test)
-        _join_most_alike(groups, rule, math.inf, count - 1, False)
-    for count in range(2, 0 if plain else size + 1):
-        combined -= 2 * path[count - 1].log_p
-        log_p[count] = log_chi2_tail(combined, 2.0 * (count - 1))
-    best, home = size, np.arange(size).astype(np.int32)
-    for count in range(size - 1, 1, -1):
+            log_p[count] = _plain_log_p(table, survey, _numbered(groups.home, group), rule.test)
+        _join_most_alike(groups, rule, math.inf, count, False)
+    if not plain:
+        for count in range(2, size + 1):
+            combined -= 2 * path[count - 1].log_p
+            log_p[count] = log_chi2_tail(combined, 2.0 * (count - 1))
+    best, home = min(size, _most_groups(table, survey, rule)), np.arange(size).astype(np.int32)
+    for count in range(best - 1, 1, -1):
         best = count if smaller(log_p[count], log_p[best]) else best
-    for left in range(best, size):
-        home[path[left].group] = path[left].home
+    for count in range(best, size):
+        home[path[count].group] = path[count].home
     return _numbered(home, group)
 
 
@@ -280,9 +298,9 @@ def _place_missing(table: Array, survey: Survey, group: Array, rule: Rule) -> Ar
     if len(survey.products):
         stays = alone == 1 or likeness <= rule.log_alpha_merge
     else:
-        apart = _whole_log_p(table, survey, group, rule.test)
+        apart = _plain_log_p(table, survey, group, rule.test)
         group[-1] = nearest
-        stays = smaller(apart, _whole_log_p(table, survey, group, rule.test))
+        stays = smaller(apart, _plain_log_p(table, survey, group, rule.test))
     group[-1] = alone if stays else nearest
     return _merge(table, survey, group, True, alone if stays else -1, rule, rule.min_leaf)
 
