@@ -248,6 +248,16 @@ def test_score_keeps_text_as_written_and_counts_fallbacks(run, tmp_path):
         assert (scored.tree_probability_Yes == model.predict_proba(scored)[:, 1]).all()
 
 
+def test_score_takes_the_missing_codes_of_the_fit(run, survey):
+    unknown = survey.assign(age=survey.age.mask((survey.age > 50) & (survey.index % 2 == 0)))
+    unknown.fillna(-99).to_csv("w.csv", index=False)
+    run("fit w.csv --target buy --na -99 --out b")
+    assert "as in the fit: -99" in run("score b w.csv --out t.csv").out
+    scored, model = pd.read_csv("t.csv"), cc.load("b/model.json")
+    assert (scored.segment == model.apply(unknown)).all()
+    assert (scored.segment != model.apply(scored)).any() and (scored.age == -99).any()
+
+
 def test_score_names_the_columns_of_a_file_without_a_header(run, survey):
     survey.to_csv("w.csv", index=False, header=False)
     run("fit w.csv --header-line 0 --target column_5 --out b")

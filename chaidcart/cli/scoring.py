@@ -13,6 +13,7 @@ from chaidcart.analysis.wording import counted
 from chaidcart.cli.cluster import is_collection
 from chaidcart.cli.copies import check_format, write_copy
 from chaidcart.cli.matching import read_predictors
+from chaidcart.cli.record import RECORD, read_record
 from chaidcart.cli.streaming import STREAMED, check_streamed, in_turn, write_pieces
 from chaidcart.cli.study import MODEL, refuse_overwriting
 from chaidcart.data.dataset import Predictors
@@ -51,12 +52,23 @@ def score(
     parquet_to_stream = data.suffix.lower() in PARQUET and out.suffix.lower() in STREAMED
     streamed = client is not None or is_collection(data) or parquet_to_stream
     (check_streamed if streamed else check_format)(out)
-    model, options = chaidcart.load(saved).set_params(n_jobs=jobs), Options(**reading)
+    model = chaidcart.load(saved).set_params(n_jobs=jobs)
+    if not reading.get("missing") and (missing := _missing_at_fit(saved)):
+        print(printable(f"Taken as missing, as in the fit: {', '.join(map(str, missing))}."))
+        reading = reading | {"missing": missing}
+    options = Options(**reading)
     if streamed:
         tally = _score_pieces(model, data, options, out, client)
     else:
         tally = _score_whole(model, data, options, out)
     _print_tally(model, tally, out)
+
+
+def _missing_at_fit(saved: Path) -> list[Any]:
+    """A study's `--na` values. Scored as numbers, codes such as -99 would take wrong branches."""
+    if saved.name != MODEL or not (saved.parent / RECORD).is_file():
+        return []
+    return read_record(saved.parent)["reading"].get("missing", [])
 
 
 def _print_tally(model: Any, tally: Tally, out: Path) -> None:
