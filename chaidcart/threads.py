@@ -40,7 +40,7 @@ def checkpoint() -> None:
         raise CancelledError
 
 
-def _result(future: Future[Result]) -> Result:
+def result_of(future: Future[Result]) -> Result:
     """Wait in short spells: once polars is imported, Ctrl-C does not end a wait without limit."""
     while not (future.done() or wait([future], timeout=0.1).done):
         checkpoint()
@@ -58,7 +58,7 @@ def detached(kernel: Callable[..., Result], *arguments: Any) -> Result:
             outcome.set_exception(error)
 
     threading.Thread(target=call, daemon=True).start()
-    return _result(outcome)
+    return result_of(outcome)
 
 
 class Pool:
@@ -94,22 +94,29 @@ class Pool:
         for item in items:
             ahead.append(self.submit(task, item))
             if len(ahead) > 2 * self.threads:
-                yield _result(ahead.pop(0))
+                yield result_of(ahead.pop(0))
         while ahead:
-            yield _result(ahead.pop(0))
+            yield result_of(ahead.pop(0))
 
     def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Items that are at hand are all queued at once, so that a slow one holds up no other."""
         if self.threads > 1 and isinstance(items, Sequence):
-            return list(map(_result, [self.submit(task, item) for item in items]))
+            return list(map(result_of, [self.submit(task, item) for item in items]))
         return list(self.stream(task, items))
 
     def map_in_runs(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """`map` for many brief tasks of like length: each thread takes one run of them."""
-        runs = even_slices(len(items), min(self.threads, len(items)))
-        if len(runs) <= 1:
-            return list(map(task, items))
-        return list(chain(*self.map(lambda run: list(map(task, items[run])), runs)))
+
+        def in_turn(run: slice) -> list[Result]:
+            results = []
+            for item in items[run]:
+                checkpoint()
+                results.append(task(item))
+            return results
+
+        if min(self.threads, len(items)) <= 1:
+            return in_turn(slice(None))
+        return list(chain(*self.map(in_turn, even_slices(len(items), self.threads))))
 
 
 def run(task: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:

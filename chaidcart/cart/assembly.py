@@ -186,7 +186,9 @@ class Assembler(NamedTuple):
         n, weight, impurity = (figure[:size] for figure in figures)
         lists, value = lists[:size], value[:size]
         (n_children, fallback), stopped = shape[:2, :size].copy(), shape[2, :size]
-        mean_impurity, weight = impurity / weight, n if unweighted else weight
+        mean_impurity = impurity / weight
+        if unweighted:  # the two are equal, and nothing writes to a Tree's arrays
+            weight = n
         if n_classes:
             weight, value = self.criterion.weight_and_probabilities(weight, value)
         inner = np.flatnonzero(n_children > 0)

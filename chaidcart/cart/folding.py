@@ -51,4 +51,4 @@ class Folding(NamedTuple):
             return threads.run(lambda f: score(grow(f[0], Pool(1)), f[1]), dealt, n_threads)
         with Pool(1) as aside:  # each fold is scored while the next one grows
             scores = [aside.submit(score, grow(units, self.pool), held) for units, held in dealt]
-            return [future.result() for future in scores]
+            return list(map(threads.result_of, scores))

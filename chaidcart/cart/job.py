@@ -36,14 +36,16 @@ class Job(NamedTuple):
     def grow_below(self, place: Place) -> Growth:
         """Grow all that lies below a node."""
         size = place[1] - place[0]
-        allocate = partial(new_growth, self.coded, self.settings, self.nodes_per_row * size)
-        growth = planted(self.room.kept.pop("growth", None) or allocate(), place)
+        growth, self.room.growth = self.room.growth, None
+        expected = self.nodes_per_row * size
+        growth = planted(growth or new_growth(self.coded, self.settings, expected), place)
         per_row = len(self.coded.unusual.by_row.code) / self.coded.n_rows
         per_row += np.count_nonzero(self.coded.column != NONE) + 4
         work, budget = self._workspace(size, 0), int(_CELLS_PER_CALL / per_row) + 1
         while growth.used["pending"][0] or growth.used["ready"][0]:
             growth = self.advance(growth, work, budget)
-        return self.room.keep("growth", growth)
+        self.room.growth = growth if self.room.keeps else None
+        return growth
 
     def search(self, place: Place, variables: slice) -> tuple[Growth, Workspace]:
         """Find a node's best split among some of the variables. Other threads may take others."""

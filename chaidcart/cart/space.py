@@ -36,6 +36,9 @@ _MOST_CELLS = 4096
 #: Steps × classes, each of which takes 200 bytes. With the most classes, a small node's steps fit.
 _MOST_SUMS = 100_000
 
+#: Kept space is this much larger than needed, since samples vary a little in size.
+_SPARE = 1.03
+
 #: A node's first position, the one after its last, and its depth.
 Place = tuple[int, int, int]
 
@@ -45,21 +48,18 @@ class Room:
 
     def __init__(self, keeps: bool) -> None:
         self.keeps = keeps
-        self.kept: dict[str, Any] = {}
-
-    def keep(self, name: str, space: Any) -> Any:
-        if self.keeps:
-            self.kept[name] = space
-        return space
+        #: The arrays of the last tree, as far as they had to be enlarged.
+        self.growth: Growth | None = None
+        self._kept: dict[str, tuple[int, Any]] = {}
 
     def lend(self, name: str, rows: int, allocate: Callable[[int], Any]) -> Any:
-        """Space for at least so many rows. The next sample may be a little larger."""
-        capacity, space = self.kept.pop(name, (0, None))
-        if capacity < rows:
-            del space
-            capacity = rows + rows // 32 * self.keeps
-            space = allocate(capacity)
-        return self.keep(name, (capacity, space))[1]
+        """Space for at least so many rows."""
+        if not self.keeps:
+            return allocate(rows)
+        if name not in self._kept or self._kept[name][0] < rows:
+            capacity = int(rows * _SPARE)
+            self._kept[name] = capacity, allocate(capacity)
+        return self._kept[name][1]
 
 
 def _most_levels(coded: Coded) -> int:

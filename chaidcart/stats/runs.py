@@ -73,17 +73,23 @@ def add_short_run(runs: Runs, cells: Array, amounts: Array, scale: float, square
 
 
 @inline
+def _vector_at(place: int) -> int:
+    """The number of the vector that starts at this place in a flat table."""
+    return signed(np.uint64(place) // np.uint64(LANES))
+
+
+@inline
 def _add_tile(runs: Runs, a: int, b: int, share: float) -> None:
     """Add the waiting products of QUAD cells from a with LANES cells from b."""
-    totals, size = runs.totals, runs.totals.shape[1]
+    totals, size, at = runs.totals, runs.totals.shape[1], np.uint64(a)
     first = second = third = fourth = in_all_lanes(0.0)
     for run in range(np.uint64(runs.waiting[0])):
-        scaled, at = load(totals, (signed(run) * size + b) >> 3) * runs.scales[run], np.uint64(a)
+        scaled = load(totals, _vector_at(signed(run) * size + b)) * runs.scales[run]
         first += scaled * totals[run, at]
         second += scaled * totals[run, at + np.uint64(1)]
         third += scaled * totals[run, at + np.uint64(2)]
         fourth += scaled * totals[run, at + np.uint64(3)]
-    place, step = (a * runs.stride + b) >> 3, runs.stride >> 3
+    place, step = _vector_at(a * runs.stride + b), _vector_at(runs.stride)
     add_to(runs.table, place, first * share)
     add_to(runs.table, place + step, second * share)
     add_to(runs.table, place + 2 * step, third * share)
@@ -106,7 +112,7 @@ def _add_waiting(runs: Runs) -> None:
 @inline
 def add_to_long_run(runs: Runs, cell: int, totals: Array) -> None:
     """Add to the totals of the run at hand, in the LANES cells from `cell` on."""
-    add_to(runs.totals, (runs.waiting[0] * runs.totals.shape[1] + cell) >> 3, totals)
+    add_to(runs.totals, _vector_at(runs.waiting[0] * runs.totals.shape[1] + cell), totals)
 
 
 @inline
