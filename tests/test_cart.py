@@ -387,3 +387,8 @@ def test_threads_that_halve_a_batch_change_no_bit(criterion, n_classes, seed):
         for n_jobs in (1, 2, 5)
     ]
     assert gains[0].equals(gains[1]) and gains[0].equals(gains[2])
+
+
+def test_a_rare_class_is_not_printed_as_none():
+    model = cart("gini").fit(np.zeros((2, 1)), ["common", "rare"], frequency=[49_999, 1])
+    assert "rare 0.002%" in model.summary()

@@ -221,6 +221,11 @@ def test_large_numbers_are_written_out_but_years_are_not_separated():
     assert faults(ax) == []
 
 
+def test_error_by_depth_names_a_model_without_a_depth(rows):
+    with pytest.raises(ValueError, match="AdaBoostClassifier has no max_depth"):
+        cc.plot.error_by_depth(cc.AdaBoostClassifier(), *rows)
+
+
 def test_error_by_depth_takes_a_segmentation(rows):
     result = cc.segment(cc.datasets.anes(), "vote")
     shown = curves(cc.plot.error_by_depth(result, *rows, depths=[1], cv=2))

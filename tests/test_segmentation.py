@@ -407,3 +407,9 @@ def test_bagging_of_another_librarys_estimator_prints_and_compares():
     comparison = result.compare()
     assert comparison.performance.loc["BaggingClassifier", "auc"] == pytest.approx(auc)
     assert list(comparison.importance) == ["average_reduction", "splits", "total_reduction"]
+
+
+def test_the_finding_calls_no_segment_top_whose_better_has_no_held_out_rows():
+    result = cc.segment(DATA, "buys")
+    result.table.loc[result.table.index[0], "rate"] = np.nan
+    assert f"top one of the {len(result.table) - 1} segments with such rows" in result.finding

@@ -12,12 +12,12 @@ from chaidcart.segments.formats import (
     estimate_format,
     formatter,
     outcome_text,
-    share_text,
 )
 from chaidcart.segments.holdout import LEAST_DF
 from chaidcart.segments.replication import NOT_CHECKED, REPLICATED, REVERSED, TOO_FEW_ROWS
 from chaidcart.segments.table import SMALL_BASE, measure_of
 from chaidcart.tree.rules import level_text, printable
+from chaidcart.tree.text import share_text
 
 if TYPE_CHECKING:
     from chaidcart.analysis.segmentation import Segmentation
@@ -47,8 +47,11 @@ def finding(result: "Segmentation") -> str:
         return f"{overall}. No segments were found (the tree stopped at its root: {why})."
     ends = table.dropna(subset=measure_of(table)).iloc[[0, -1]]
     top, bottom = (number(value) for value in ends[measure_of(table)])
+    among = f"{len(table):,} segments"
+    if unseen := table[measure_of(table)].isna().sum():
+        among = f"the {counted(len(table) - unseen, 'segment')} with such rows"
     return (
-        f"{overall}, {top} in the top one of {len(table):,} segments and {bottom} in the bottom "
+        f"{overall}, {top} in the top one of {among} and {bottom} in the bottom "
         f"one. The top segment is {share_text(ends['share'].iloc[0])} of the population: "
         f"{ends['rule'].iloc[0]}."
     )

@@ -19,7 +19,7 @@ from chaidcart.data.files.pieces import files_of
 from chaidcart.data.table import is_dask
 from chaidcart.export.criteria import child_criteria
 from chaidcart.tree.rules import node_conditions, printable
-from chaidcart.tree.text import outcome_text
+from chaidcart.tree.text import prediction_text
 from chaidcart.tree.tree import Tree
 
 #: Another processor may round a sum differently in its last digits.
@@ -157,5 +157,5 @@ def _tree_difference(saved: Tree, regrown: Tree) -> str | None:
     if same.all():
         return None
     node = int(same.argmin())
-    was, now = (f"n = {t.n[node]:,.0f}, {outcome_text(t, node)}" for t in (saved, regrown))
+    was, now = (f"n = {t.n[node]:,.0f}, {prediction_text(t, node)}" for t in (saved, regrown))
     return f"node {node} had {was}, and regrows with {now}"

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable
 
 from chaidcart.tree.rules import branch_conditions, printable
-from chaidcart.tree.text import outcome_text
+from chaidcart.tree.text import prediction_text
 from chaidcart.tree.tree import Tree
 
 _WIDTH = 48
@@ -17,7 +17,7 @@ def to_dot(tree: Tree) -> str:
     lines.append('  edge [fontname="Helvetica", fontsize=11];')
     for node in range(len(tree)):
         splits = [branch_conditions(split, tree.schema) for split in tree.splits.at(node)]
-        text = [f"[{node}] n = {tree.n[node]:,.0f}", outcome_text(tree, node)]
+        text = [f"[{node}] n = {tree.n[node]:,.0f}", prediction_text(tree, node)]
         if splits:
             text.append(f"split on {printable(splits[0][0].column.title)}")
         lines.append(f"  {node} [label={_label(text)}{'' if splits else ', style=rounded'}];")

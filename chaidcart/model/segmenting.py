@@ -16,6 +16,7 @@ from chaidcart.segments.estimates import estimates_on, keeping, node_estimates, 
 from chaidcart.segments.gains import Selection, gains_table, select
 from chaidcart.segments.stability import Stability, stability
 from chaidcart.segments.table import measure_of, segment_table
+from chaidcart.stats.survey import Estimates
 from chaidcart.tree.tables import require_node
 from chaidcart.tree.tree import Stop, Tree
 
@@ -92,22 +93,34 @@ class Segmenting:
             and `ci_high`, `lift`, `event_share`, `cumulative_share`, `cumulative_event_share` and
             `small_base`. With more than two classes, `rate_<class>` for each.
         """
+        estimates = self._estimates(X, y, sample_weight, frequency, strata, cluster)
+        return segment_table(self._tree, estimates, event)
+
+    def _estimates(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        frequency: Any = None,
+        strata: Any = None,
+        cluster: Any = None,
+    ) -> Estimates:
         tree, design = self._tree, (sample_weight, frequency, strata, cluster)
         if X is None:
             if any(given is not None for given in (y, *design)):
                 raise ValueError("y and the design describe the rows of X, so X is needed too.")
-            return segment_table(tree, training_estimates(tree), event)
+            return training_estimates(tree)
         if y is None:
             raise ValueError("Estimating segments from the rows of X needs their target, y.")
         if is_dask(X):
             from chaidcart.partitioned import reading
 
             totals = reading.evaluation_data(tree.schema, X, y, *design).totals(tree)
-            return segment_table(tree, node_estimates(tree, totals), event)
+            return node_estimates(tree, totals)
         data = evaluation_data(tree.schema, X, y, *design)
         if not data.n_rows:
             raise ValueError("X has no rows to estimate segments from.")
-        return segment_table(tree, estimates_on(tree, data, self.n_jobs), event)
+        return estimates_on(tree, data, self.n_jobs)
 
     def gains(self, X: Any = None, y: Any = None, *, step: float = 10, **rows: Any) -> pd.DataFrame:
         """Rate, lift and share of events for each `step` per cent of the population.
@@ -115,9 +128,9 @@ class Segmenting:
         Segments are taken in their training order, so that gains on new rows are not flattered.
         The other arguments are those of `segments`.
         """
-        table = self.segments(X, y, **rows)
-        if X is not None:
-            table = table.loc[self.segments(event=rows.get("event")).index]
+        tree, event = self._tree, rows.pop("event", None)
+        order = segment_table(tree, training_estimates(tree), event, rules=False).index.to_numpy()
+        table = segment_table(tree, self._estimates(X, y, **rows), event, order, rules=False)
         return gains_table(table, step)
 
     def select(

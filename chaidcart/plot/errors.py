@@ -80,6 +80,8 @@ def error_by_depth(
     depths, classify = sorted(depths), is_classifier(model)
     if not depths:
         raise ValueError("depths is empty.")
+    if "max_depth" not in model.get_params():
+        raise ValueError(f"{type(model).__name__} has no max_depth to vary. Try error_by_rounds.")
     kinds = {"nominal": model.nominal, "ordinal": model.ordinal}
     data = training_data(X, y, **design, classify=classify, **kinds)
     out_of_bag, units = getattr(model, "oob_score", False), data.design.units()

@@ -12,7 +12,7 @@ from chaidcart.plot.outline import Outline
 from chaidcart.plot.parts import ClassBars, draw_notes, draw_title
 from chaidcart.plot.sheet import Sheet
 from chaidcart.plot.style import BAND, BLUE, BODY, INK, MUTED, RULE, SMALL
-from chaidcart.segments.formats import share_text
+from chaidcart.tree.text import share_text
 
 _GUTTER, _PANEL, _BARS, _HEADER, _HALF_ROW = 11.0, 170.0, 70.0, 14.0, 10.5
 

@@ -17,12 +17,6 @@ def formatter(spec: str) -> Callable[[float], str]:
     return lambda number: NO_FIGURE if math.isnan(number) else format(number, spec)
 
 
-def share_text(share: float) -> str:
-    """A percentage to one decimal or, if that would show as none, to its first digit."""
-    decimals = -math.floor(math.log10(100 * share)) if 0 < share < 0.0005 else 1
-    return f"{share:.{decimals}%}"
-
-
 def _rate_decimals(table: pd.DataFrame) -> int:
     """Rates that all lie near 0% or 100% need more. If they lie on it, their intervals decide."""
     reach = min(table["rate"].max(), 1 - table["rate"].min())

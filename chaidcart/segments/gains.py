@@ -9,9 +9,10 @@ import pandas as pd
 
 from chaidcart.data.schema import Array
 from chaidcart.data.table import is_dask
-from chaidcart.segments.formats import estimate_format, formatter, share_text
+from chaidcart.segments.formats import estimate_format, formatter
 from chaidcart.segments.table import measure_of
 from chaidcart.tree.gain import TIE
+from chaidcart.tree.text import share_text
 
 
 def gains_table(table: pd.DataFrame, step: float = 10) -> pd.DataFrame:

@@ -22,14 +22,22 @@ def p_text(log10_p: float) -> str:
     return f"{mantissa}e{math.floor(log10_p) + int(carry)}"
 
 
-def outcome_text(tree: Tree, node: int) -> str:
+def share_text(share: float) -> str:
+    """A percentage to one decimal or, if that would show as none, to its first digit."""
+    decimals = -math.floor(math.log10(100 * share)) if 0 < share < 0.0005 else 1
+    return f"{share:.{decimals}%}"
+
+
+def prediction_text(tree: Tree, node: int) -> str:
     """A node's mean, or its predicted class and the likeliest classes' probabilities."""
     target, value = tree.schema.target, tree.value[node]
     if target.classes is None:
         return f"mean {value[0]:,.{_mean_digits(tree)}g}"
     likeliest = sorted(target.order, key=lambda k: -value[k])[:_MOST_CLASSES]
     listing = ", ".join(
-        f"{level_text(target.classes[k])} {value[k]:.1%}" for k in target.order if k in likeliest
+        f"{level_text(target.classes[k])} {share_text(value[k])}"
+        for k in target.order
+        if k in likeliest
     )
     return f"{level_text(tree.prediction[node])} ({listing})"
 
@@ -87,7 +95,7 @@ def tree_text(tree: Tree, detail: bool = False) -> str:
             twig += f"(under {parent}) "
         lines.append(
             f"{indent[parent]}{twig}[{node}] {conditions[node] or 'all rows'}: "
-            f"n = {tree.n[node]:,.0f}, {outcome_text(tree, node)}; {_decision_text(tree, node)}"
+            f"n = {tree.n[node]:,.0f}, {prediction_text(tree, node)}; {_decision_text(tree, node)}"
         )
         if detail:
             margin = indent[node] + ("│    " if tree.n_children[node] else "     ")
