@@ -375,9 +375,9 @@ def test_the_kernel_returns_for_ctrl_c_as_often_as_its_variables_cost(monkeypatc
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(("criterion", "n_classes"), [("gini", 3), ("squared_error", 0)])
 def test_threads_that_halve_a_batch_change_no_bit(criterion, n_classes, seed):
-    rng, n = np.random.default_rng(seed), 120_000
-    steps = rng.choice([2, 4, 300, 3000, n], 9 + 3 * seed)
-    steps[-3:] = [n, 2, 12] if seed else [2, 2, n]
+    rng, n = np.random.default_rng(seed), 170_000
+    steps = rng.choice([2, 4, 300, 3000, n], (6, 8, 13, 23)[seed])
+    steps[-3:] = [n, 2, 12] if seed else [2, 2, 4]
     X = np.floor(rng.random((n, len(steps))) ** rng.choice([1, 30], len(steps)) * steps)
     y = X[:, -1] / steps[-1] + rng.normal(size=n)
     X[rng.random(n) < 0.1, -2] = np.nan

@@ -150,7 +150,7 @@ def test_an_edit_to_an_imported_kernel_makes_the_cache_stale(tmp_path):
         assert subprocess.check_output(command, cwd=tmp_path, text=True).strip() == answer
 
 
-def test_a_cache_that_names_a_class_of_an_earlier_release_is_stale(tmp_path):
+def test_a_cache_that_names_a_class_of_an_earlier_release_is_stale(tmp_path, monkeypatch):
     source = """
 from typing import NamedTuple
 from chaidcart.jit import lean
@@ -163,6 +163,7 @@ def run():
     print(double(Before(21)))
 """
     command = [sys.executable, "-B", "-c", "import kernels; kernels.run()"]
+    monkeypatch.setenv("PYTHONPATH", str(Path(cc.__file__).parents[1]))
     for name in "Before", "After":
         (tmp_path / "kernels.py").write_text(source.replace("Before", name))
         assert subprocess.check_output(command, cwd=tmp_path, text=True).strip() == "42"

@@ -12,7 +12,7 @@ from chaidcart.cart.space import Place, Room, enlarged, in_use, new_growth, plan
 from chaidcart.cart.state import NONE, Grown, Growth
 from chaidcart.data.schema import Array
 from chaidcart.jit import brisk
-from chaidcart.lanes import LANES
+from chaidcart.lanes import LANES, QUAD
 from chaidcart.threads import Pool, even_slices
 from chaidcart.tree.gain import beats
 from chaidcart.tree.limits import NOT_FORCED, UNLIMITED
@@ -54,7 +54,8 @@ def _split_once(job: Job, place: Place, pool: Pool, budget: int = 1) -> Growth:
 def _shares(job: Job, place: Place, n_threads: int) -> list[slice]:
     """Runs of variables, in which no sum differs by a bit from that of one search of them all.
 
-    Each thread gets as many whole batches. Those left over are halved where that is harmless.
+    Each thread gets as many whole batches. Those left over are halved where that is harmless,
+    unless they fill only half the lanes, when each half would take about as long.
     """
     n_variables, n_rows, settings = len(job.coded.column), place[1] - place[0], job.settings
     forced = place[2] == 0 and settings.limits.first_split != NOT_FORCED
@@ -66,8 +67,8 @@ def _shares(job: Job, place: Place, n_threads: int) -> list[slice]:
     for first in range(each * n_threads, n_variables, size):
         stop = min(first + size, n_variables)
         halves = even_slices(stop, 2, first)
-        apart = size > 1 and all(is_bucketed_alike(job.coded, half, n_rows) for half in halves)
-        ends |= {first, halves[1].start} if apart else {first}
+        alike = all(is_bucketed_alike(job.coded, half, n_rows) for half in halves)
+        ends |= {first, halves[1].start} if alike and stop - first > QUAD else {first}
     return [slice(*pair) for pair in pairwise(sorted({min(end, n_variables) for end in ends}))]
 
 
