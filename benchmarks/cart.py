@@ -88,14 +88,12 @@ def small_data():
 
 
 def scaling():
-    """Ten times the rows, and two threads against one."""
+    """Ten times the rows."""
     small, large = continuous(200_000), continuous(2_000_000)
     for name, depth in ("depth 8", 8), ("fully grown", None):
-        one, two = (cc.CARTClassifier(max_depth=depth, n_jobs=n, **UNPRUNED) for n in (1, 2))
-        took = fit_seconds(one, *large)
-        check(f"CART, {name}, 2M rows over 200k", took / fit_seconds(one, *small), 15, "×")
-        speedup = took / fit_seconds(two, *large)
-        check(f"CART, {name}, 2M rows, two threads", speedup, 1.7, "×", at_least=True)
+        model = cc.CARTClassifier(max_depth=depth, n_jobs=1, **UNPRUNED)
+        ratio = fit_seconds(model, *large) / fit_seconds(model, *small)
+        check(f"CART, {name}, 2M rows over 200k", ratio, 15, "×")
 
 
 CASES = [against_scikit_learn, against_xgboost, against_rpart, small_data, scaling]

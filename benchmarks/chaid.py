@@ -123,6 +123,10 @@ def design_otherwise():
         fits = {
             "regression": (cc.CHAIDRegressor(n_jobs=1), y + 0.3 * noise),
             "4 classes": (cc.CHAIDClassifier(n_jobs=1), 2 * y + (noise > 0)),
+            "7 classes": (
+                cc.CHAIDClassifier(n_jobs=1),
+                np.digitize(y + noise, np.arange(-2, 4) / 2),
+            ),
             "kass": (cc.CHAIDClassifier("kass", n_jobs=1), y),
             "exhaustive": (cc.CHAIDClassifier("exhaustive", n_jobs=1), y),
         }

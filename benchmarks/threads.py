@@ -1,13 +1,21 @@
-"""What a second thread gains on large fits. Unpruned CART and boosting have their own cases."""
+"""What a second thread gains on large fits. Boosting has its own case."""
+
+import numpy as np
 
 import chaidcart as cc
+from benchmarks.cart import UNPRUNED
 from benchmarks.chaid import nominal
 from benchmarks.harness import check, continuous, seconds
 
 
-def speed_up(case, model, x, y):
-    model.fit(x[:20_000], y[:20_000])
-    one, two = (seconds(lambda n=n: model.set_params(n_jobs=n).fit(x, y), 7, 6) for n in (1, 2))
+def speed_up(case, model, x, y, **design):
+    """The medians of five fits each, taken in turn, after one that is not counted."""
+
+    def fit_seconds(n_jobs):
+        return seconds(lambda: model.set_params(n_jobs=n_jobs).fit(x, y, **design), 1)
+
+    fit_seconds(2)
+    one, two = np.median([(fit_seconds(1), fit_seconds(2)) for _ in range(5)], axis=0)
     check(f"{case}, two threads", one / two, 1.7, "×", at_least=True)
 
 
@@ -16,7 +24,18 @@ def chaid():
     speed_up("CHAID, 10M × 20 categoricals", cc.CHAIDClassifier(), *nominal(10_000_000))
 
 
-def pruned():
+def survey():
+    rng = np.random.default_rng(1)
+    weight, cluster = rng.lognormal(0, 0.5, 2_000_000), rng.integers(2000, size=2_000_000)
+    design = {"sample_weight": weight, "strata": cluster % 20, "cluster": cluster}
+    for name, draw in ("numbers", continuous), ("categoricals", nominal):
+        speed_up(f"survey CHAID, 2M × 20 {name}", cc.CHAIDClassifier(), *draw(2_000_000), **design)
+
+
+def cart():
+    x, y = continuous(2_000_000)
+    for name, depth in ("depth 8", 8), ("fully grown", None):
+        speed_up(f"CART, {name}, 2M × 20", cc.CARTClassifier(max_depth=depth, **UNPRUNED), x, y)
     speed_up("CART, 10 folds, 500k × 20", cc.CARTClassifier(), *continuous(500_000))
 
 
@@ -27,4 +46,4 @@ def ensembles():
     speed_up("AdaBoost, 20 stumps, 1M × 20", cc.AdaBoostClassifier(n_estimators=20), x, y)
 
 
-CASES = [chaid, pruned, ensembles]
+CASES = [chaid, survey, cart, ensembles]

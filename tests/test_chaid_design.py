@@ -211,3 +211,15 @@ def test_a_strong_effect_is_not_lost_to_more_groups_than_few_clusters_can_test(
     model = chaid(y, method=method, max_depth=1).fit(X, y, cluster=np.arange(5000) % clusters)
     assert model.nodes()["variable"][0] == "strong"
     assert model.get_n_leaves() == 1 + (clusters - 1) // 3
+
+
+def test_threads_change_no_bit_of_a_long_survey_fit():
+    rng, n = np.random.default_rng(0), 210_000
+    X, cluster = rng.integers(4, size=(n, 5)) * 1.0, rng.integers(30_000, size=n)
+    y, weight = X[:, 0] / 9 + rng.normal(size=n), rng.lognormal(size=n)
+    one, three = (
+        cc.CHAIDRegressor(max_depth=1, n_jobs=n_jobs).fit(X, y, weight, cluster=cluster)
+        for n_jobs in (1, 3)
+    )
+    assert one.candidates(0).equals(three.candidates(0)) and len(one.candidates(0)) == 5
+    assert one.segments().equals(three.segments())

@@ -5,13 +5,13 @@ cluster is not centred on its own mean, which overstates its variance (R's "adju
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from chaidcart.data.design import Design
 from chaidcart.data.schema import Array
-from chaidcart.jit import jit
+from chaidcart.jit import jit, lean
 from chaidcart.stats.linearisation import stratum_factors
 from chaidcart.stats.products import (
     NO_CLUSTERS,
@@ -21,6 +21,7 @@ from chaidcart.stats.products import (
     products_of,
     sum_products,
 )
+from chaidcart.threads import Pool
 from chaidcart.tree.counting import MemoryRows
 
 
@@ -54,8 +55,22 @@ def design_order(design: Design) -> Array | None:
     key = design.strata if design.cluster is None else design.cluster
     if key is None or (key[1:] >= key[:-1]).all():
         return None
-    # One sort of packed integers is several times faster than a stable argsort.
-    return np.sort(key.astype(np.int64) << 32 | np.arange(len(key))).astype(np.uint32)
+    return _counting_sort(key, key.max() + 1)
+
+
+@jit
+def _counting_sort(codes: Array, size: int) -> Array:
+    """The positions of the codes in their order, and otherwise as they came."""
+    ahead, order = np.zeros(size + 1, np.uint32), np.empty(len(codes), np.uint32)
+    for code in codes:
+        ahead[np.uint64(code + 1)] += 1
+    for code in range(size):
+        ahead[code + 1] += ahead[code]
+    for i in range(len(codes)):
+        code = np.uint64(codes[i])
+        order[ahead[code]] = i
+        ahead[code] += 1
+    return order
 
 
 @jit
@@ -70,14 +85,21 @@ def _run_starts(labels: Array, rows: Array) -> Array:
     return starts[: count + np.uint64(1)]
 
 
-@jit
-def gathered(table: Array, rows: Array) -> Array:
-    """`table[:, rows]`, at twice NumPy's speed."""
-    own = np.empty((len(table), len(rows)), table.dtype)
-    for j in range(len(table)):
-        for i in range(len(rows)):
-            own[j, i] = table[j, rows[i]]
-    return own
+@lean
+def _gather(column: Array, rows: Array, into: Array) -> None:
+    for i in range(len(rows)):
+        into[i] = column[rows[i]]
+
+
+def in_order(
+    order: Array, codes: Array, y: Array, design: Design, pool: Pool
+) -> tuple[Array, Array, Design]:
+    """Coded rows, their target and their design, put in an order at twice NumPy's speed."""
+    given = codes, y, *design.parts
+    moved: list[Any] = [None if part is None else np.empty_like(part) for part in given]
+    pairs = [*zip(codes, moved[0], strict=True), *zip(given[1:], moved[1:], strict=True)]
+    pool.map(lambda pair: _gather(pair[0], order, pair[1]), [p for p in pairs if p[0] is not None])
+    return moved[0], moved[1], Design(len(order), *moved[2:])
 
 
 class Domains:
@@ -103,13 +125,14 @@ class Domains:
 
     def __call__(self, node: int, centre: float) -> Domain:
         rows, design = self.source.rows(node), self.source.design
-        start, clusters = _run_starts(self.stratum, rows), NO_CLUSTERS
-        stratum = self.stratum[rows[start[:-1]]]
-        if design.cluster is not None:
-            clusters = _run_starts(design.cluster, rows)
-            drawn = len(clusters) - 1
-        else:
+        if design.cluster is None:
+            start, clusters = _run_starts(self.stratum, rows), NO_CLUSTERS
             drawn = len(rows) if design.frequency is None else design.frequency[rows].sum()
+        else:
+            clusters = _run_starts(design.cluster, rows)
+            start = clusters[_run_starts(self.stratum, rows[clusters[:-1]])]
+            drawn = len(clusters) - 1
+        stratum = self.stratum[rows[start[:-1]]]
         shape = (self.classes, self.classes) if self.classes else (2, 1)
         sample = self.sample._replace(rows=rows, centre=centre if self.centred else 0.0)
         strata = Strata(start, self.inflation[stratum], self.centring[stratum])

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from chaidcart.chaid.chooser import ChaidChooser
-from chaidcart.chaid.domains import Domains, design_order, gathered
+from chaidcart.chaid.domains import Domains, design_order, in_order
 from chaidcart.chaid.offers import FIGURES, NODE, NONE, PREDICTOR, Rule
 from chaidcart.chaid.risk import risk
 from chaidcart.data.dataset import Dataset
@@ -17,7 +17,7 @@ from chaidcart.data.design import Design
 from chaidcart.data.schema import MAX_LEVELS, Array, Target
 from chaidcart.model.tree import Grower, TreeClassifier, TreeModel, TreeRegressor, cost_matrix
 from chaidcart.stats.independence import ANOVA, LIKELIHOOD, PEARSON, ROW_EFFECTS
-from chaidcart.threads import Pool, thread_count
+from chaidcart.threads import SMALL_JOB, Pool, thread_count
 from chaidcart.tree.counting import (
     Layout,
     MemoryRows,
@@ -185,9 +185,9 @@ class _CHAID(TreeModel):
         if order is None:
             return _Coded(codes, layout, data.y, data.design, data.columns, slice(None))
         columns = data.take(order).columns if self.rebin else None
-        codes, order = gathered(codes, order), order.astype(np.intp)
-        design = data.design.take(order)
-        return _Coded(codes, layout, data.y[order], design, columns, order)
+        movers = pool if data.n_rows > 2 * SMALL_JOB else Pool(1)
+        codes, y, design = in_order(order, codes, data.y, data.design, movers)
+        return _Coded(codes, layout, y, design, columns, order)
 
     def _grow_coded(self, coded: _Coded, rows: Array, pool: Pool) -> Tree:
         layout, schema = coded.layout, coded.layout.schema
@@ -244,7 +244,8 @@ class _CHAID(TreeModel):
 
 def _without_equal_weights(design: Design, rows: Array) -> Design:
     """Weights that are all equal say nothing of the design, and must change no p-value."""
-    if design.weight is not None and np.ptp(design.weight[rows]) == 0:
+    weight = design.weight
+    if weight is not None and np.ptp(weight if len(rows) == len(weight) else weight[rows]) == 0:
         return replace(design, weight=None)
     return design
 

@@ -10,6 +10,7 @@ import pandas as pd
 from chaidcart.data.schema import Array
 from chaidcart.data.table import as_vector
 from chaidcart.data.values import numbers_like
+from chaidcart.stats.totals import tabulated
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,13 +129,7 @@ def group_codes(values: Any, what: str, n_rows: int, kept: Array | None) -> Arra
 
 def _sorted_codes(values: Any) -> Array:
     """Each value's rank among the distinct values, or -1 if it is missing."""
-    if isinstance(values, np.ndarray) and values.dtype.kind == "i" and len(values):
-        low = int(values.min())
-        if (size := int(values.max()) - low + 1) <= 8 * len(values):  # a table beats hashing
-            shifted, rank = np.subtract(values, low, dtype=np.int64), np.zeros(size, np.int64)
-            occurs = np.zeros(size, bool)
-            occurs[shifted] = True
-            present = np.flatnonzero(occurs)
-            rank[present] = np.arange(len(present))
-            return rank[shifted]
+    whole = isinstance(values, np.ndarray) and values.dtype.kind == "i"
+    if whole and (found := tabulated(values)):  # a table beats hashing
+        return found[0]
     return pd.factorize(values, sort=True)[0].astype(np.int64, copy=False)

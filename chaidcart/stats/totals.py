@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from chaidcart.jit import brisk, inline, lean
+from chaidcart.jit import brisk, inline, jit, lean
 
 Array = np.ndarray
 
@@ -25,20 +25,36 @@ class Nesting(NamedTuple):
         return cls(np.full(n_domains, -1), np.zeros(n_domains))
 
 
+@jit
+def _number_by_table(keys: Array, low: int, size: int) -> tuple[Array, Array]:
+    place, count = np.full(size, -1), 0
+    for i in range(len(keys)):
+        place[np.uint64(keys[i] - low)] = i
+    example, number = np.empty(min(size, len(keys)) + 1, np.int64), np.empty(len(keys), np.int64)
+    for key in range(size):
+        example[count], occurs = place[key], place[key] >= 0
+        place[key], count = count, count + occurs
+    for i in range(len(keys)):
+        number[i] = place[np.uint64(keys[i] - low)]
+    return number, example[:count]
+
+
+def tabulated(keys: Array) -> tuple[Array, Array] | None:
+    """`distinct` for integers that lie close enough together for a table, and otherwise None."""
+    low, high = (int(keys.min()), int(keys.max())) if len(keys) else (0, -1)
+    if high - low >= _DENSE * len(keys):
+        return None
+    return _number_by_table(np.require(keys, np.int64, ("C", "W")), low, high - low + 1)
+
+
 def distinct(keys: Array) -> tuple[Array, Array]:
     """Number the distinct keys in order. Returns each key's number, and a position of each."""
-    if (size := keys.max(initial=0) + 1) > _DENSE * len(keys):
-        order, number = np.argsort(keys), np.empty(len(keys), np.int64)
-        new = np.diff(keys[order], prepend=-1) != 0
-        number[order] = np.cumsum(new) - 1
-        return number, order[new]
-    position = np.full(size, -1)
-    position[keys] = np.arange(len(keys))
-    present = np.flatnonzero(position >= 0)
-    if len(present) == size:
-        return keys, position
-    example, position[present] = position[present], np.arange(len(present))
-    return position[keys], example
+    if (found := tabulated(keys)) is not None:
+        return found
+    order, number = np.argsort(keys), np.empty(len(keys), np.int64)
+    new = np.diff(keys[order], prepend=-1) != 0
+    number[order] = np.cumsum(new) - 1
+    return number, order[new]
 
 
 def pairs(domain: Array, group: Array) -> tuple[Array, Array]:
@@ -108,6 +124,33 @@ def domain_sums(domain: Array, values: Array, nesting: Nesting) -> Array:
     return sums
 
 
+@inline
+def _add_powers(table: Array, cell: int, mass: float, y: float, classify: bool) -> None:
+    """Add to a table by column: the mass, and then that of y's class or the powers of y."""
+    table[0, cell] += mass
+    if classify and len(table) > 1:
+        table[np.uint64(1 + int(y)), cell] += mass
+    for power in range(1, 0 if classify else len(table)):
+        mass *= y
+        table[power, cell] += mass
+
+
+@brisk
+def _add_rows(
+    cell: Array, y: Array, units: Array, weight: Array, classify: bool, n: Array, tables: tuple
+) -> None:
+    """The `tables` are those under w, w² and w³. Empty `units` or `weight` stand for ones."""
+    weighted, squared, cubed = tables
+    for i in range(len(cell)):
+        at, own = np.uint64(cell[i]), weight[i] if len(weight) else 1.0
+        count = units[i] if len(units) else 1.0
+        n[at] += count
+        _add_powers(weighted, at, count * own, y[i], classify)
+        _add_powers(squared, at, count * own * own, y[i], classify)
+        if len(cubed):
+            _add_powers(cubed, at, count * own * own * own, y[i], classify)
+
+
 @dataclass(frozen=True, eq=False)
 class Totals:
     """Sums over the units in each cell: a domain within a cluster or, without clusters, a stratum.
@@ -143,36 +186,15 @@ class Totals:
         """Total class codes, or numbers if `n_classes` is 0. Clusters are coded across strata."""
         group = strata if cluster is None else cluster
         cell, example = distinct(domain) if group is None else pairs(domain, group)
-        size = len(example)
-
-        def sums(mass: Array | None) -> Array:
-            if n_classes:
-                slot = cell + size * (y + np.int64(1))
-                table = np.bincount(slot, mass, size * (n_classes + 1)).reshape(n_classes + 1, size)
-                table[1:].sum(axis=0, out=table[0])
-                return table.astype(np.float64, copy=False).T
-            first = y if mass is None else mass * y
-            return np.array([np.bincount(cell, m, size) for m in (mass, first, first * y)]).T
-
-        if weight is None:
-            weighted = sums(frequency)
-            n, squared = weighted[:, 0], weighted if cluster is None else weighted[:, :1]
-        else:
-            mass = weight if frequency is None else weight * frequency
-            n, weighted = np.bincount(cell, frequency, size).astype(np.float64), sums(mass)
-            mass = mass * weight
-            squared = sums(mass) if cluster is None else sum_by(cell, mass[:, None], size)
+        size, width = len(example), 1 + (n_classes or 2)
+        widths = width, width if cluster is None else 1, 4 * (cubes and not n_classes)
+        n, tables = np.zeros(size), tuple(np.zeros((columns, size)) for columns in widths)
+        given = [np.empty(0) if part is None else part for part in (y, frequency, weight)]
+        floats = [np.require(part, np.float64, ("C", "W")) for part in given]
+        _add_rows(cell, *floats, n_classes > 0, n, tables)
         stratum = np.zeros(size, np.int64) if strata is None else strata[example]
         psu = None if cluster is None else cluster[example]
-        cubed = None
-        if cubes and not n_classes:
-            terms = np.empty((4, len(y)))
-            terms[0] = (1 if weight is None else weight**3) * (
-                1 if frequency is None else frequency
-            )
-            terms[1:] = y
-            with np.errstate(over="ignore"):
-                cubed = sum_by(cell, terms.cumprod(axis=0).T, size)
+        weighted, squared, cubed = tables[0].T, tables[1].T, tables[2].T if widths[2] else None
         return cls(domain[example], stratum, psu, n, weighted, squared, not n_classes, cubed)
 
     @classmethod
