@@ -384,7 +384,7 @@ def test_threads_that_halve_a_batch_change_no_bit(criterion, n_classes, seed):
     y, weight = np.digitize(y, [0, 1]) if n_classes else y, rng.lognormal(size=n)
     gains = [
         cart(criterion, max_depth=1, n_jobs=n_jobs).fit(X, y, weight).candidates(0)["improvement"]
-        for n_jobs in (1, 2, 5)
+        for n_jobs in (1, 2, 6)
     ]
     assert gains[0].equals(gains[1]) and gains[0].equals(gains[2])
 

@@ -2,8 +2,7 @@
 
 import math
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from itertools import pairwise
-from typing import Any
+from functools import partial
 
 from chaidcart.cart.job import Job
 from chaidcart.cart.screening import is_bucketed_alike
@@ -39,37 +38,36 @@ def grow_tree(job: Job, pool: Pool) -> Grown:
 
 def _split_once(job: Job, place: Place, pool: Pool, budget: int = 1) -> Growth:
     """Make a node's own split, with its variables shared among the threads."""
-
-    def search(variables: slice) -> tuple[Growth, Any]:
-        growth, work = job.search(place, variables)
-        return growth, None if variables.start else work
-
     shares = _shares(job, place, pool.threads)
-    (growth, work), *others = (pool if len(shares) > 1 else Pool(1)).map(search, shares)
+    (growth, work), *others = pool.map_in_runs(partial(job.search, place), shares)
     for other, _ in others:
         growth = _with_offers(job, growth, other)
     return job.advance(growth, work, budget)
 
 
 def _shares(job: Job, place: Place, n_threads: int) -> list[slice]:
-    """Runs of variables, in which no sum differs by a bit from that of one search of them all.
+    """A run of variables for each thread, in which no sum differs by a bit from one search's.
 
-    Each thread gets as many whole batches. Those left over are halved where that is harmless,
-    unless they fill only half the lanes, when each half would take about as long.
+    Threads take whole batches or, if those are too few, halves where that is harmless.
     """
     n_variables, n_rows, settings = len(job.coded.column), place[1] - place[0], job.settings
     forced = place[2] == 0 and settings.limits.first_split != NOT_FORCED
     if n_threads == 1 or settings.shuffle or forced or n_variables * n_rows < _CELLS_TO_SHARE:
         return [slice(0, n_variables)]
     size = 1 if job.method.scans else LANES
-    each = math.ceil(n_variables / size) // n_threads * size
-    ends = {*(each * k for k in range(n_threads)), n_variables}
-    for first in range(each * n_threads, n_variables, size):
-        stop = min(first + size, n_variables)
-        halves = even_slices(stop, 2, first)
-        alike = all(is_bucketed_alike(job.coded, half, n_rows) for half in halves)
-        ends |= {first, halves[1].start} if alike and stop - first > QUAD else {first}
-    return [slice(*pair) for pair in pairwise(sorted({min(end, n_variables) for end in ends}))]
+    batches = math.ceil(n_variables / size)
+    runs = even_slices(batches, min(n_threads, batches))
+    shares = [slice(run.start * size, min(run.stop * size, n_variables)) for run in runs]
+    if size == 1 or 2 * batches > n_threads:
+        return shares
+    return [half for share in shares for half in _halved(job, share, n_rows)]
+
+
+def _halved(job: Job, batch: slice, n_rows: int) -> list[slice]:
+    """A batch that fills only half the lanes stays whole, as each half would take as long."""
+    halves = even_slices(batch.stop, 2, batch.start)
+    alike = all(is_bucketed_alike(job.coded, half, n_rows) for half in halves)
+    return halves if alike and batch.stop - batch.start > QUAD else [batch]
 
 
 def _with_offers(job: Job, growth: Growth, other: Growth) -> Growth:
