@@ -24,9 +24,9 @@ cat(took, mean(predict(fit, test, type = "class") == test$X21))
 """
 
 
-def fit_seconds(model, x, y):
+def fit_seconds(model, x, y, budget=4.0):
     model.fit(x[:20_000], y[:20_000])
-    return seconds(lambda: model.fit(x, y))
+    return seconds(lambda: model.fit(x, y), budget=budget)
 
 
 def against_scikit_learn():
@@ -88,11 +88,11 @@ def small_data():
 
 
 def scaling():
-    """Ten times the rows."""
+    """Ten times the rows, by the medians of five fits."""
     small, large = continuous(200_000), continuous(2_000_000)
     for name, depth in ("depth 8", 8), ("fully grown", None):
         model = cc.CARTClassifier(max_depth=depth, n_jobs=1, **UNPRUNED)
-        ratio = fit_seconds(model, *large) / fit_seconds(model, *small)
+        ratio = fit_seconds(model, *large, budget=30) / fit_seconds(model, *small)
         check(f"CART, {name}, 2M rows over 200k", ratio, 15, "×")
 
 

@@ -47,9 +47,10 @@ def test_rates_and_intervals_match_r(reference):
 @pytest.mark.parametrize("seed", range(16))
 def test_any_design_gives_the_textbook_variance(seed):
     rng, n = np.random.default_rng(seed), 150
-    n_classes, stratified, clustered, repeated = 3 * (seed & 1), seed & 2, seed & 4, seed & 8
+    n_classes = (3 if seed % 3 else 11) * (seed & 1)
+    stratified, clustered, repeated = seed & 2, seed & 4, seed & 8
     domain, weight = rng.integers(4, size=n), rng.lognormal(size=n)
-    y = rng.integers(3, size=n) if n_classes else rng.normal(size=n)
+    y = rng.integers(n_classes, size=n) if n_classes else rng.normal(size=n)
     strata, cluster = rng.integers(5, size=n), rng.integers(6, size=n)
     strata[0] = 5  # a stratum of one row, and so of one cluster
     frequency = rng.integers(1, 4, size=n) if repeated else None

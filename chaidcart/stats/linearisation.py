@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from chaidcart.jit import brisk, inline
+from chaidcart.lanes import LANES, add_to, load, pick, store, where
+from chaidcart.machine import aligned_zeros
 from chaidcart.stats.totals import Nesting, Totals
 
 Array = np.ndarray
@@ -37,61 +39,67 @@ class _TotalsByColumn(NamedTuple):
     squares: Array
 
 
-#: For a domain and a response: its sums in the cluster and the stratum at hand, and its result.
-_SCORES = np.dtype([(name, "f8") for name in ("score", "total", "squares", "variance")])
+#: A domain's table, with a response in each lane: its mean, its sums in the cluster and the stratum
+#: at hand, and its result.
+_MEAN, _SCORE, _TOTAL, _SQUARES, _VARIANCE = range(5)
 
 #: A domain's sampling units and strata so far, and its cluster at hand or -1.
 _DRAWN = np.dtype([("units", "f8"), ("strata", "f8"), ("cluster", "i8")])
 
 
 @inline
-def _close_cluster(own: np.record, share: float) -> None:
+def _close_cluster(own: Array, share: float) -> None:
     """End the cluster at hand if `share` is 1, and not if it is 0: no branch could foresee it."""
-    closed = share * own.score
-    own.total, own.squares = own.total + closed, own.squares + closed * closed
-    own.score -= closed
+    closed = share * load(own, _SCORE)
+    add_to(own, _TOTAL, closed)
+    add_to(own, _SQUARES, closed * closed)
+    store(own, _SCORE, load(own, _SCORE) - closed)
 
 
 @inline
-def _close_stratum(own: np.record, scale: float, centring: float) -> None:
+def _close_stratum(own: Array, scale: float, centring: float) -> None:
     _close_cluster(own, 1.0)
-    about_zero = scale * own.squares
-    variance = about_zero - centring * own.total * own.total
-    own.variance += 0.0 if variance <= ROUNDING * about_zero else variance
-    own.total, own.squares = 0.0, 0.0
+    about_zero, total = scale * load(own, _SQUARES), load(own, _TOTAL)
+    variance = about_zero - centring * total * total
+    add_to(own, _VARIANCE, where(variance <= ROUNDING * about_zero, 0.0, variance))
+    store(own, _TOTAL, 0.0)
+    store(own, _SQUARES, 0.0)
 
 
 @inline
 def _add_cell(
-    cells: _TotalsByColumn, i: int, means: Array, shift: float, drawn: np.record, scores: Array
+    cells: _TotalsByColumn, i: int, columns: tuple, shift: float, drawn: np.record, own: Array
 ) -> None:
-    """Add a cell's scores to one domain, whose `means` it sees moved by `shift`."""
-    new = np.float64(drawn.cluster != cells.cluster[i])
-    for k in range(len(scores)):
-        own, centre = scores[k], shift + means[k]
-        score = cells.weighted[k + 1, i] - centre * cells.weighted[0, i]
-        if len(cells.n):
-            about = 2 * cells.squared[k + 1, i] - centre * cells.squared[0, i]
-            own.squares += cells.squares[k, i] - centre * about
-            own.total += score
-        else:
-            _close_cluster(own, new)
-            own.score += score
-    drawn.units += cells.n[i] if len(cells.n) else new
+    """Add a cell's scores to one domain, whose means it sees moved by `shift`."""
+    centre, responses = load(own, _MEAN) + shift, len(cells.domain) + i
+    score = pick(cells.weighted, responses, columns, 0) - centre * cells.weighted[0, i]
+    if len(cells.n):
+        about = 2.0 * pick(cells.squared, responses, columns, 0) - centre * cells.squared[0, i]
+        add_to(own, _SQUARES, pick(cells.squares, i, columns, 0) - centre * about)
+        add_to(own, _TOTAL, score)
+        drawn.units += cells.n[i]
+    else:
+        new = np.float64(drawn.cluster != cells.cluster[i])
+        _close_cluster(own, new)
+        add_to(own, _SCORE, score)
+        drawn.units += new
     drawn.cluster = cells.cluster[i]
 
 
 @brisk
 def _sum_scores(
     cells: _TotalsByColumn,
+    columns: tuple,
     nesting: Nesting,
-    means: Array,
     factors: tuple[Array, Array],
     drawn: Array,
     scores: Array,
     met: Array,
 ) -> None:
-    """Add each cell's scores to its domain and those above it. `met` lists a stratum's domains."""
+    """Add each cell's scores to its domain and those above it. `met` lists a stratum's domains.
+
+    Each lane's response starts at its place in `columns`, counted from the first response's start.
+    """
     n_met = 0
     for i in range(len(cells.domain)):
         domain, stratum = cells.domain[i], cells.stratum[i]
@@ -100,12 +108,11 @@ def _sum_scores(
             at = np.uint64(domain)
             if drawn[at].cluster < 0:
                 met[n_met], n_met = domain, n_met + 1
-            _add_cell(cells, i, means[at], nesting.origin[at] - origin, drawn[at], scores[at])
+            _add_cell(cells, i, columns, nesting.origin[at] - origin, drawn[at], scores[at])
             domain = nesting.parent[at]
         if i + 1 == len(cells.domain) or cells.stratum[i + 1] != stratum:
             for domain in met[:n_met]:
-                for k in range(scores.shape[1]):
-                    _close_stratum(scores[domain, k], factors[0][stratum], factors[1][stratum])
+                _close_stratum(scores[domain], factors[0][stratum], factors[1][stratum])
                 drawn[domain].strata += 1
                 drawn[domain].cluster = -1
             n_met = 0
@@ -126,10 +133,14 @@ def score_variance(
     if cells.cluster is not None:
         cluster, alone = cells.cluster, (np.empty(0), squared[:0], squared[:0])
     parts = cells.domain, cells.stratum, cluster, cells.weighted.T, *alone
-    two_classes = not cells.numeric and means.shape[1] == 2  # each has the other's variance
-    scores = np.zeros((len(means), means.shape[1] - two_classes), _SCORES)
-    drawn, met = np.zeros(len(means), _DRAWN), np.empty(len(means), np.int64)
-    drawn["cluster"] = -1
     own, factors = _TotalsByColumn(*map(np.ascontiguousarray, parts)), stratum_factors(sizes * 1.0)
-    _sum_scores(own, nesting, np.ascontiguousarray(means), factors, drawn, scores, met)
-    return np.broadcast_to(scores["variance"], means.shape), drawn["units"], drawn["strata"]
+    variance, met = np.empty(means.shape), np.empty(len(means), np.int64)
+    for first in range(0, means.shape[1], LANES):
+        responses = np.minimum(first + np.arange(LANES), means.shape[1] - 1)
+        scores = aligned_zeros((len(means), _VARIANCE + 1, LANES))
+        drawn = np.zeros(len(means), _DRAWN)
+        scores[:, _MEAN], drawn["cluster"] = means[:, responses], -1
+        columns = tuple((responses * len(cells.domain)).tolist())
+        _sum_scores(own, columns, nesting, factors, drawn, scores, met)
+        variance[:, responses] = scores[:, _VARIANCE]
+    return variance, drawn["units"], drawn["strata"]
