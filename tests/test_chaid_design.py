@@ -223,3 +223,15 @@ def test_threads_change_no_bit_of_a_long_survey_fit():
     )
     assert one.candidates(0).equals(three.candidates(0)) and len(one.candidates(0)) == 5
     assert one.segments().equals(three.segments())
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+@pytest.mark.parametrize(
+    "settings", [{}, {"method": "kass", "max_leaf_nodes": 7}, {"rebin": True, "max_depth": 4}]
+)
+def test_kept_estimates_are_those_of_the_training_rows_routed_anew(classes, settings):
+    X, y = mixed_sample(1, classes, n=3000)
+    given = design_of("small", len(y))[0]
+    model = chaid(y, alpha_split=1, **settings).fit(X, y, **given)
+    assert model.get_n_leaves() > 4
+    pd.testing.assert_frame_equal(model.segments(), model.segments(X, y, **given))

@@ -16,6 +16,7 @@ from chaidcart.data.dataset import Dataset
 from chaidcart.data.design import Design
 from chaidcart.data.schema import MAX_LEVELS, Array, Target
 from chaidcart.model.tree import Grower, TreeClassifier, TreeModel, TreeRegressor, cost_matrix
+from chaidcart.segments.estimates import keeping, leaf_totals, node_estimates
 from chaidcart.stats.independence import ANOVA, LIKELIHOOD, PEARSON, ROW_EFFECTS
 from chaidcart.threads import SMALL_JOB, Pool, thread_count
 from chaidcart.tree.counting import (
@@ -148,10 +149,21 @@ class _CHAID(TreeModel):
         error = "" if math.isnan(se) else f" (standard error {se:.3g} in a simple random sample)"
         return [f"Risk on the training rows: {mean:.4g}{error}."]
 
+    def _fit(self, data: Dataset) -> None:
+        """A survey's estimates come from the rows as growth left them, which spares routing."""
+        if not data.design.is_survey:
+            self.tree_ = self._grow(data)
+            return
+        with self._pool(data) as pool:
+            coded = self._code(data, pool)
+            source = self._source(coded, None, pool)
+            tree = self._grow_in_memory(source, pool, to_leaves=True)
+        totals = leaf_totals(tree, source.leaves(), coded.y, coded.design, cubes=False)
+        self.tree_ = keeping(tree, node_estimates(tree, totals))
+
     def _grow(self, data: Dataset) -> Tree:
         with self._pool(data) as pool:
-            rows = np.arange(data.n_rows, dtype=np.uint32)
-            return self._grow_coded(self._code(data, pool), rows, pool)
+            return self._grow_in_memory(self._source(self._code(data, pool), None, pool), pool)
 
     def _grower(self, data: Dataset) -> Grower:
         with self._pool(data) as pool:
@@ -167,8 +179,8 @@ class _CHAID(TreeModel):
             if weight is not None:
                 weight *= design.units()[rows].sum() / mass.sum()
             codes = coded.codes.copy() if self.rebin else coded.codes
-            tree = self._grow_coded(coded._replace(codes=codes, design=design), rows, Pool(1))
-            return replace(tree, candidates=None)
+            source = self._source(coded._replace(codes=codes, design=design), rows, Pool(1))
+            return replace(self._grow_in_memory(source, Pool(1)), candidates=None)
 
         return regrow
 
@@ -189,16 +201,21 @@ class _CHAID(TreeModel):
         codes, y, design = in_order(order, codes, data.y, data.design, movers)
         return _Coded(codes, layout, y, design, columns, order)
 
-    def _grow_coded(self, coded: _Coded, rows: Array, pool: Pool) -> Tree:
-        layout, schema = coded.layout, coded.layout.schema
+    def _source(self, coded: _Coded, rows: Array | None, pool: Pool) -> MemoryRows:
+        """The listed rows, or all."""
+        rows = np.arange(len(coded.y), dtype=np.uint32) if rows is None else rows
         design = _without_equal_weights(coded.design, rows)
-        held = coded.codes, layout, coded.y, design, rows, pool
-        source = (
+        held = coded.codes, coded.layout, coded.y, design, rows, pool
+        return (
             RebinnedRows(coded.columns, int(self.bins), *held) if self.rebin else MemoryRows(*held)
         )
+
+    def _grow_in_memory(self, source: MemoryRows, pool: Pool, to_leaves: bool = False) -> Tree:
+        design, rows = source.design, source.rows(0)
         n_units = len(rows) if design.frequency is None else design.frequency[rows].sum()
+        limits = limits_of(self, source.layout.schema, n_units)
         domains = Domains(source) if design.is_survey else None
-        return self._grow_from(source, limits_of(self, schema, n_units), domains, pool)
+        return self._grow_from(source, limits, domains, pool, to_leaves)
 
     def _needs_memory(self) -> str | None:
         if self.rebin:
@@ -215,7 +232,9 @@ class _CHAID(TreeModel):
         with Pool(thread_count(self.n_jobs)) as pool:
             return self._grow_from(source, limits, domains, pool)
 
-    def _grow_from(self, source: RowSource, limits: Limits, domains: Any, pool: Pool) -> Tree:
+    def _grow_from(
+        self, source: RowSource, limits: Limits, domains: Any, pool: Pool, to_leaves: bool = False
+    ) -> Tree:
         layout, schema = source.layout, source.layout.schema
         costs = cost_matrix(getattr(self, "costs", None), schema.target)
         chooser = ChaidChooser(
@@ -227,7 +246,7 @@ class _CHAID(TreeModel):
             domains,
             pool,
         )
-        tree = grow(source, chooser, FIGURES, limits)
+        tree = grow(source, chooser, FIGURES, limits, to_leaves)
         return tree if costs is None else replace(tree, costs=costs)
 
     def _rule(self, target: Target, min_leaf: float) -> Rule:

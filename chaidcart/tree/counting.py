@@ -202,6 +202,12 @@ def _part(rows: Array, codes: Array, goes_right: Array, spill: Array) -> int:
     return signed(left)
 
 
+@lean
+def _label(rows: Array, label: int, labels: Array) -> None:
+    for row in rows:
+        labels[row] = label
+
+
 class MemoryRows:
     """The `RowSource` of one growing tree, over rows that `code_rows` coded.
 
@@ -216,15 +222,27 @@ class MemoryRows:
         self._units = _ABSENT if design.frequency is None else design.frequency
         self._mass = _ABSENT if design.weight is None else design.mass()
         self._rows = {0: rows.astype(np.uint32, copy=False)}
+        self._children: dict[int, range] = {}
 
     def rows(self, node: int) -> Array:
         return self._rows[node]
+
+    def leaves(self) -> Array:
+        """Each row's leaf, numbered breadth first as in a Tree. All rows must take part."""
+        leaf, nodes = np.empty(self.design.n_rows, np.int64), [0]
+        for number, node in enumerate(nodes):
+            if node in self._children:
+                nodes += self._children[node]
+            else:
+                _label(self._rows[node], number, leaf)
+        return leaf
 
     def layout_at(self, node: int) -> Layout:
         return self.layout
 
     def divide(self, node: int, variable: int, branch: Array, children: range) -> None:
         """Halve the children, and part the rows between the halves, until each has its own."""
+        self._children[node] = children
         spill, waiting = np.empty_like(self._rows[node]), [(self._rows.pop(node), children)]
         while waiting:
             rows, own = waiting.pop()

@@ -81,9 +81,18 @@ class _Node:
     children: range = range(0)
 
 
-def grow(source: RowSource, choose: Chooser, figures: tuple[str, ...], limits: Limits) -> Tree:
-    """Grow a tree whose candidates carry the named `figures`."""
-    growth = _Growth(source, choose, limits)
+def grow(
+    source: RowSource,
+    choose: Chooser,
+    figures: tuple[str, ...],
+    limits: Limits,
+    to_leaves: bool = False,
+) -> Tree:
+    """Grow a tree whose candidates carry the named `figures`.
+
+    The source's rows are moved only as far as growing needs, or else all the way `to_leaves`.
+    """
+    growth = _Growth(source, choose, limits, to_leaves)
     fresh = [0]
     while fresh:
         growth.examine(fresh)
@@ -94,8 +103,8 @@ def grow(source: RowSource, choose: Chooser, figures: tuple[str, ...], limits: L
 class _Growth:
     """The nodes so far, numbered as they were made."""
 
-    def __init__(self, source: RowSource, choose: Chooser, limits: Limits) -> None:
-        self.source, self.choose, self.limits = source, choose, limits
+    def __init__(self, source: RowSource, choose: Chooser, limits: Limits, to_leaves: bool) -> None:
+        self.source, self.choose, self.limits, self.to_leaves = source, choose, limits, to_leaves
         self.numeric = source.layout.schema.target.classes is None
         #: With classes, the root's total is read from its counts, which wait here until needed.
         self.ahead = None if self.numeric else source.count([0], [0.0])
@@ -176,7 +185,7 @@ class _Growth:
             self.leaves += len(node.parts) - 1
             node.children = range(len(self.nodes), len(self.nodes) + len(node.parts))
             self.nodes += [_Node(node.depth + 1, node.centre, total) for total in node.parts]
-            if self.numeric or node.depth + 1 < self.limits.max_depth:
+            if self.numeric or self.to_leaves or node.depth + 1 < self.limits.max_depth:
                 branch = node.choice.branch[self.source.layout.span(node.choice.variable)]
                 self.source.divide(i, node.choice.variable, branch, node.children)
             if self.limits.max_leaves < UNLIMITED:
