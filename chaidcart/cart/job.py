@@ -10,6 +10,7 @@ from chaidcart.cart import growth as kernel
 from chaidcart.cart.coding import Coded
 from chaidcart.cart.space import Place, Room, enlarged, new_growth, new_workspace, planted
 from chaidcart.cart.state import NONE, Growth, Method, Sample, Settings, Workspace
+from chaidcart.data.schema import Array
 
 #: Cells that a kernel works through before Python may look for Ctrl-C.
 _CELLS_PER_CALL = 40_000_000
@@ -47,15 +48,21 @@ class Job(NamedTuple):
         self.room.growth = growth if self.room.keeps else None
         return growth
 
-    def search(self, place: Place, variables: slice) -> tuple[Growth, Workspace]:
-        """Find a node's best split among some of the variables. Other threads may take others."""
+    def search(self, place: Place, first_best: Array, variables: slice) -> tuple[Growth, Workspace]:
+        """Find a node's best split among some of the variables. Other threads may take others.
+
+        They all have one `first_best`, which holds the best gain so far of the first variables.
+        """
         work = self._workspace(place[1] - place[0], variables.start)
         if variables.start and self.method.scans:  # or the threads would fight over its cache lines
             self = self._replace(
                 sample=self.sample._replace(centred=np.empty_like(self.sample.centred))
             )
         growth = planted(new_growth(self.coded, self.settings, 0), place)
-        return self.advance(growth, work._replace(variables=work.variables[variables]), 1), work
+        own = work._replace(variables=work.variables[variables], own_best=first_best)
+        if variables.start:
+            own = own._replace(own_best=work.own_best, earlier_best=first_best)
+        return self.advance(growth, own, 1), work
 
     def advance(self, growth: Growth, work: Workspace, budget: int) -> Growth:
         """Run the kernel until it has finished, or has spent its budget."""

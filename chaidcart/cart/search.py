@@ -95,7 +95,8 @@ def search_node(
             eligible = forced < 0 or forced == v
             if not (eligible or keep):
                 continue
-            split, to_beat = growth.splits[np.uint64(used.splits)], floor if keep else best
+            split = growth.splits[np.uint64(used.splits)]
+            to_beat = floor if keep else max(best, work.earlier_best[0])
             split.variable, split.reversed, split.score = v, False, 0.0
             if hopeful >> lane & 1:
                 if screens is not None:
@@ -117,7 +118,8 @@ def search_node(
                     used.splits, used.levels = record.first_offer, first_level
                 keep_split(coded, growth, split)
                 if eligible and beats(split.score, best):
-                    primary, best = used.splits - 1, split.score
+                    primary = used.splits - 1
+                    best = work.own_best[0] = split.score
                     winning_lane, winners = lane if hopeful >> lane & 1 else NONE, lineup
                     settled = first >= wanted or not (keep or beats(record.impurity, best))
     record.primary, record.last_offer = primary, used.splits

@@ -112,6 +112,8 @@ def new_workspace(coded: Coded, settings: Settings, method: Method, size: int) -
         entries=np.empty(n_entries // _COST_OF_LISTING + bool(len(coded.unusual.usual)), ENTRY),
         latest=np.append(np.full(n_variables, NONE), 0),
         batch=new_batch(staged, n_steps, responses, bucketed),
+        own_best=np.zeros(1),
+        earlier_best=np.zeros(1),
     )
 
 

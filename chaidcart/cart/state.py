@@ -147,6 +147,10 @@ class Workspace(NamedTuple):
     entries: Array
     latest: Array
     batch: Any
+    #: One gain each. Where threads share a node, the one with the first variables writes its best
+    #: where the others read it, since an offer that does not beat that would lose anyway.
+    own_best: Array
+    earlier_best: Array
 
 
 NODE = np.dtype(
