@@ -12,7 +12,7 @@ from chaidcart.data.schema import Array
 from chaidcart.ensemble.boosting.levels import GRADES, MANY_LEVELS, chance_gain, grade_levels
 from chaidcart.jit import inline, lean
 from chaidcart.tree.candidates import NO_BRANCH, Scratch, best_cut, best_subset, new_scratch
-from chaidcart.tree.gain import RESPONSE, ROWS, WEIGHT, Measure, beats
+from chaidcart.tree.gain import RESPONSE, ROWS, TIE, WEIGHT, Measure
 
 #: What a split must satisfy, and how it is scored.
 RULE = np.dtype(
@@ -173,8 +173,8 @@ def choose_sides(cells: Array, nominal: bool, node: Any, rule: Any, desk: Desk) 
 @lean
 def best_column(gains: Array, node: Any, rule: Any) -> int:
     """The first column with the largest gain, or -1 if none gains."""
-    column, best = -1, _ROUNDING * own_score(node, rule)
+    column, bar = -1, _ROUNDING * own_score(node, rule)
     for j in range(len(gains)):
-        if beats(gains[j], best):
-            column, best = j, gains[j]
+        if gains[j] > bar:
+            column, bar = j, gains[j] * (1 + TIE)
     return column
