@@ -148,3 +148,9 @@ def spliced(function: Kernel) -> Kernel:
     over heavy kernels that cost. It also lets a `lean` kernel's helper return a view.
     """
     return _compile(function, inline="always")
+
+
+@inline
+def amount(amounts: np.ndarray, row: int) -> float:
+    """A row's units or weight. Kernels take an empty array for all ones, and so compile once."""
+    return amounts[np.uint64(row)] if len(amounts) else 1.0

@@ -7,12 +7,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from chaidcart.analysis.comparison import has_importance
-from chaidcart.segments.formats import (
-    NO_FIGURE,
-    estimate_format,
-    formatter,
-    outcome_text,
-)
+from chaidcart.segments.formats import NO_FIGURE, estimate_format, formatter, outcome_text
 from chaidcart.segments.holdout import LEAST_DF
 from chaidcart.segments.replication import NOT_CHECKED, REPLICATED, REVERSED, TOO_FEW_ROWS
 from chaidcart.segments.table import SMALL_BASE, measure_of

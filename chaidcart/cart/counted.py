@@ -68,7 +68,7 @@ class CountedGrower:
         least_impurity: float = 0.0,
     ) -> None:
         self.source, self.criterion, self.limits = source, criterion, limits
-        self.layout, self.divide = source.layout, source.divide
+        self.layout, self.divide, self.total = source.layout, source.divide, source.total
         self.least_cp, self.least_impurity = least_cp, least_impurity
         self.tried = variables_per_split(max_features, len(self.layout.schema.usable) or 1)
         self.rng, self.measure = np.random.default_rng(seed), criterion.measure(limits.min_leaf)
@@ -99,12 +99,7 @@ class CountedGrower:
         return finished, tree.weight * impurity
 
     def count(self, nodes: list[int], centres: list[float]) -> Array:
-        return self._weighed(self.source.count(nodes, centres))
-
-    def total(self, nodes: list[int], centres: list[float]) -> Array:
-        return self._weighed(self.source.total(nodes, centres))
-
-    def _weighed(self, counts: Array) -> Array:
+        counts = self.source.count(nodes, centres)
         if self.criterion.n_classes:
             counts[..., FIRST_CLASS:] *= self.criterion.impurity_factor
             counts[..., WEIGHT] = counts[..., FIRST_CLASS:].sum(axis=-1)

@@ -5,7 +5,7 @@ import numpy as np
 from chaidcart.cart.coding import Coded
 from chaidcart.cart.state import Node, Rows, Sample, Settings, Workspace
 from chaidcart.data.schema import Array
-from chaidcart.jit import inline, lean, signed
+from chaidcart.jit import amount, inline, lean, signed
 from chaidcart.lanes import (
     LANES,
     across_quads,
@@ -37,7 +37,7 @@ _CANCELLED = 1e-3
 
 @inline
 def _mass(units: Array, weight: Array, row: int) -> float:
-    return (units[row] if len(units) else 1.0) * (weight[row] if len(weight) else 1.0)
+    return amount(units, row) * amount(weight, row)
 
 
 @lean
@@ -57,7 +57,7 @@ def fill_cases(
     filled, row = np.uint64(0), np.uint64(start)
     while filled < len(cases):
         case, mass = cases[filled], _mass(units, weight, row)
-        case.row, case.units, case.y = row, units[row] if len(units) else 1.0, y[row]
+        case.row, case.units, case.y = row, amount(units, row), y[row]
         case.weight = max(mass * factor[int(y[row])] if len(factor) > 1 else mass, _LEAST_WEIGHT)
         filled, row = filled + np.uint64(mass > 0), row + np.uint64(1)
 

@@ -159,10 +159,11 @@ class ChaidChooser:
 
         nominal = self.nominal.tolist()
         work = int(self.tested.max()) ** 2 + (0 if domain is None else len(domain.rows) // 2)
-        sweeps = self._sweeps
+        pool, sweeps = Pool(1), self._sweeps
         if work > SMALL_JOB:  # halved for any number of threads, so that sums stay the same
+            pool = self.pool
             sweeps = [half for sweep in sweeps for half in (sweep[::2], sweep[1::2]) if half]
-        (self.pool if work > SMALL_JOB else Pool(1)).map(offer, sweeps)
+        pool.map(offer, sweeps)
 
     @cached_property
     def _sweeps(self) -> list[list[int]]:

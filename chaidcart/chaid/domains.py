@@ -116,7 +116,6 @@ class Domains:
         target, y = source.layout.schema.target, source.y
         if target.ordinal:
             y = np.argsort(target.order).astype(np.float64)[y]
-        self.centred = target.classes is None
         self.classes = 0 if target.ordinal else target.n_classes
         units = np.empty(0) if design.frequency is None else design.frequency
         classes, numbers = (y, np.empty(0)) if self.classes else (np.empty(0, np.int32), y)
@@ -134,6 +133,6 @@ class Domains:
             drawn = len(clusters) - 1
         stratum = self.stratum[rows[start[:-1]]]
         shape = (self.classes, self.classes) if self.classes else (2, 1)
-        sample = self.sample._replace(rows=rows, centre=centre if self.centred else 0.0)
+        sample = self.sample._replace(rows=rows, centre=centre)
         strata = Strata(start, self.inflation[stratum], self.centring[stratum])
         return Domain(sample, design.n_rows, *shape, clusters, strata, float(drawn - len(stratum)))

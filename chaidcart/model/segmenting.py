@@ -15,7 +15,7 @@ from chaidcart.segments import editing
 from chaidcart.segments.estimates import estimates_on, keeping, node_estimates, training_estimates
 from chaidcart.segments.gains import Selection, gains_table, select
 from chaidcart.segments.stability import Stability, stability
-from chaidcart.segments.table import measure_of, segment_table
+from chaidcart.segments.table import best_first, event_position, measure_of, segment_table
 from chaidcart.stats.survey import Estimates
 from chaidcart.tree.tables import require_node
 from chaidcart.tree.tree import Stop, Tree
@@ -129,7 +129,10 @@ class Segmenting:
         The other arguments are those of `segments`.
         """
         tree, event = self._tree, rows.pop("event", None)
-        order = segment_table(tree, training_estimates(tree), event, rules=False).index.to_numpy()
+        training = training_estimates(tree)
+        order = best_first(
+            tree, training, event_position(tree.schema.target, event, training.mean[0])
+        )
         table = segment_table(tree, self._estimates(X, y, **rows), event, order, rules=False)
         return gains_table(table, step)
 

@@ -65,8 +65,8 @@ def _count_runs(
 def _pooled(groups: Array, totals: Any) -> tuple[Array, Any]:
     """The distinct groups, and for each the sum of its rows of a sparse matrix."""
     distinct, position = np.unique(groups, return_inverse=True)
-    sample = np.ones(len(groups)), (position, np.arange(len(groups)))
-    return distinct, sparse.csr_array(sample, (len(distinct), len(groups))) @ totals
+    entries = np.ones(len(groups)), (position, np.arange(len(groups)))
+    return distinct, sparse.csr_array(entries, (len(distinct), len(groups))) @ totals
 
 
 @dataclass(frozen=True, eq=False)

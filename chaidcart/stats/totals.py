@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from chaidcart.jit import brisk, inline, jit, lean
+from chaidcart.jit import amount, brisk, inline, jit, lean
 
 Array = np.ndarray
 
@@ -142,8 +142,7 @@ def _add_rows(
     """The `tables` are those under w, w² and w³. Empty `units` or `weight` stand for ones."""
     weighted, squared, cubed = tables
     for i in range(len(cell)):
-        at, own = np.uint64(cell[i]), weight[i] if len(weight) else 1.0
-        count = units[i] if len(units) else 1.0
+        at, own, count = np.uint64(cell[i]), amount(weight, i), amount(units, i)
         n[at] += count
         _add_powers(weighted, at, count * own, y[i], classify)
         _add_powers(squared, at, count * own * own, y[i], classify)

@@ -14,7 +14,7 @@ from chaidcart.data.bins import Bins, bin_codes, find_bins
 from chaidcart.data.dataset import Dataset
 from chaidcart.data.design import Design
 from chaidcart.data.schema import Array, Schema
-from chaidcart.jit import inline, jit, lean, signed
+from chaidcart.jit import amount, inline, jit, lean, signed
 from chaidcart.lanes import QUAD, add_to, quad
 from chaidcart.machine import aligned_zeros
 from chaidcart.stats.independence import FIRST_CLASS, ROWS, SQUARES, SUM, WEIGHT
@@ -122,7 +122,7 @@ def _add_weighted(
     cells = np.zeros((classes, stop - first, QUAD))
     own_start = start[: len(codes)] - first
     for row in rows:
-        amounts = quad(units[row] if len(units) else 1.0, mass[row], 0.0, 0.0)
+        amounts = quad(amount(units, row), mass[row], 0.0, 0.0)
         _add_row(codes, own_start, row, amounts, cells[np.uint32(y[row])])
     for k in range(classes):
         for category in range(first, stop):
@@ -142,7 +142,7 @@ def count_classes(
         _add_weighted(codes, start, rows, y, units, mass, counts)
     else:
         for row in rows:
-            n, column = units[row] if len(units) else 1.0, np.uint64(FIRST_CLASS + y[row])
+            n, column = amount(units, row), np.uint64(FIRST_CLASS + y[row])
             for j in range(len(codes)):
                 counts[np.uint64(start[j]) + codes[j, row], column] += n
     for category in range(start[0], start[len(codes)]):
@@ -165,7 +165,7 @@ def count_moments(
 ) -> None:
     """As `count_classes`, for a numeric target. Sums are about `centre`, to keep their digits."""
     for row in rows:
-        n = units[row] if len(units) else 1.0
+        n = amount(units, row)
         weight = mass[row] if len(mass) else n
         deviation = y[row] - centre
         total, square = weight * deviation, weight * deviation * deviation
@@ -179,7 +179,7 @@ def total_moments(
     """The counts of all the rows together, followed by the sum of fourth powers."""
     size = weights = first = second = fourth = 0.0
     for row in rows:
-        n = units[row] if len(units) else 1.0
+        n = amount(units, row)
         weight = mass[row] if len(mass) else n
         deviation = y[row] - centre
         size, weights, first = size + n, weights + weight, first + weight * deviation

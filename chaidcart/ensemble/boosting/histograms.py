@@ -13,8 +13,7 @@ import numpy as np
 from chaidcart.data.schema import Array
 from chaidcart.ensemble.boosting.binning import Layout
 from chaidcart.ensemble.boosting.coding import Codes
-from chaidcart.ensemble.boosting.rows import amount
-from chaidcart.jit import inline, lean
+from chaidcart.jit import amount, inline, lean
 from chaidcart.machine import add_in_any_order, add_pair, prefetch
 
 #: How many rows ahead their data is asked for.

@@ -8,13 +8,7 @@ from chaidcart.data.hashing import scramble, uniform
 from chaidcart.data.schema import Array
 from chaidcart.ensemble.boosting.derivatives import HUBER
 from chaidcart.ensemble.boosting.location import huber_location, weighted_quantile
-from chaidcart.jit import inline, lean
-
-
-@inline
-def amount(amounts: Array, row: int) -> float:
-    """A row's frequency or weight, where an empty array stands for ones."""
-    return amounts[np.uint64(row)] if len(amounts) else 1.0
+from chaidcart.jit import amount, inline, lean
 
 
 @lean

@@ -175,6 +175,6 @@ def best_column(gains: Array, node: Any, rule: Any) -> int:
     """The first column with the largest gain, or -1 if none gains."""
     column, bar = -1, _ROUNDING * own_score(node, rule)
     for j in range(len(gains)):
-        if gains[j] > bar:
+        if gains[j] > bar:  # `beats`, without its arithmetic between one column and the next
             column, bar = j, gains[j] * (1 + TIE)
     return column
