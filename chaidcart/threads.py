@@ -6,7 +6,6 @@ A pool lives for one `with` block, so forked children and concurrent fits share 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-from itertools import chain
 from typing import Any, Self, TypeVar
 
 Item = TypeVar("Item")
@@ -99,24 +98,32 @@ class Pool:
             yield result_of(ahead.pop(0))
 
     def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Items that are at hand are all queued at once, so that a slow one holds up no other."""
-        if self.threads > 1 and isinstance(items, Sequence):
-            return list(map(result_of, [self.submit(task, item) for item in items]))
-        return list(self.stream(task, items))
+        """`task(item)` for each item, in order. Of several errors, the earliest item's is raised.
 
-    def map_in_runs(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """`map` for many brief tasks of like length: each thread takes one run of them."""
+        With items that are at hand, the caller is one of the threads, since it is already awake.
+        """
+        if self.threads == 1 or not isinstance(items, Sequence):
+            return list(self.stream(task, items))
+        turns = iter(range(len(items)))
+        results: list[Any] = [None] * len(items)
+        errors: dict[int, Exception] = {}
 
-        def in_turn(run: slice) -> list[Result]:
-            results = []
-            for item in items[run]:
-                checkpoint()
-                results.append(task(item))
-            return results
+        def take_turns() -> None:
+            while not errors and (i := next(turns, None)) is not None:
+                try:
+                    checkpoint()
+                    results[i] = task(items[i])
+                except Exception as error:
+                    errors[i] = error
 
-        if min(self.threads, len(items)) <= 1:
-            return in_turn(slice(None))
-        return list(chain(*self.map(in_turn, even_slices(len(items), self.threads))))
+        helpers = [self.submit(take_turns) for _ in range(min(self.threads, len(items)) - 1)]
+        take_turns()
+        for helper in helpers:
+            if not helper.cancel():
+                result_of(helper)
+        if errors:
+            raise errors[min(errors)]
+        return results
 
 
 def run(task: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:

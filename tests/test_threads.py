@@ -30,9 +30,28 @@ def test_a_detached_kernel_returns_and_raises():
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 7])
-def test_runs_of_brief_tasks_come_back_in_order(count):
+def test_results_come_back_in_order(count):
     with threads.Pool(3) as pool:
-        assert pool.map_in_runs(str, range(count)) == list(map(str, range(count)))
+        assert pool.map(str, range(count)) == list(map(str, range(count)))
+
+
+def test_the_earliest_items_error_is_raised_though_a_later_one_fails_first():
+    later_failed = threading.Event()
+
+    def fail(item):
+        if item == 0:
+            later_failed.wait(10)
+        later_failed.set()
+        raise ValueError(f"item {item}")
+
+    with pytest.raises(ValueError, match="item 0"):
+        threads.run(fail, range(50), 2)
+
+
+def test_tasks_may_map_on_their_own_pool():
+    with threads.Pool(2) as pool:
+        sums = pool.map(lambda n: sum(pool.map(abs, range(n))), range(20))
+    assert sums == [n * (n - 1) // 2 for n in range(20)]
 
 
 def test_a_slow_task_holds_up_no_later_one():

@@ -224,7 +224,7 @@ class Assembler(NamedTuple):
         usable, nominal = self.data.schema.usable.astype(np.int32), self.coded.nominal
         n_blocks = math.ceil(size / max(_CACHED_CUTS, _CUTS_PER_VARIABLE * len(usable)))
         blocks, start = even_slices(size, n_blocks), np.empty(size + 1, np.int64)
-        pool.map_in_runs(
+        pool.map(
             lambda block: _count_keys(grown.splits, listed[block], nominal, start[1:][block]),
             blocks,
         )
@@ -245,7 +245,7 @@ class Assembler(NamedTuple):
                 entries, variables, rows = *neighbours[:2, :cuts], neighbours[2:, :cuts]
                 _place_cuts(entries, *self.data.cells(rows, usable[variables]), keys, gaps)
 
-        pool.map_in_runs(write, blocks)
+        pool.map(write, blocks)
         if len(usable) < len(self.data.schema.columns):
             routes[0] = usable[routes[0]]
         table = SplitTable(

@@ -41,7 +41,7 @@ def grow_tree(job: Job, pool: Pool) -> Grown:
 def _split_once(job: Job, place: Place, pool: Pool, budget: int = 1) -> Growth:
     """Make a node's own split, with its variables shared among the threads."""
     shares = _shares(job, place, pool.threads)
-    (growth, work), *others = pool.map_in_runs(partial(job.search, place, np.zeros(1)), shares)
+    (growth, work), *others = pool.map(partial(job.search, place, np.zeros(1)), shares)
     for other, _ in others:
         growth = _with_offers(job, growth, other)
     return job.advance(growth, work, budget)

@@ -14,11 +14,11 @@ from chaidcart.data.dataset import Dataset
 from chaidcart.data.folds import generator
 from chaidcart.data.schema import Array
 from chaidcart.ensemble.base import EnsembleClassifier, EnsembleRegressor
-from chaidcart.ensemble.loss import decided
 from chaidcart.ensemble.members import ESTIMATOR_CONSTRAINT, Copies, learner_of, sum_of
 from chaidcart.ensemble.predictor import MemberSum
 from chaidcart.ensemble.reweighting import RowWeights
 from chaidcart.ensemble.sampling import Sampler
+from chaidcart.jit import lean
 from chaidcart.partitioned.lazy import lazy_on_dask
 from chaidcart.tree.gain import TIE
 from chaidcart.tree.split import require, require_array
@@ -49,6 +49,12 @@ _PARAMETERS = """estimator : estimator, optional
     """
 
 
+@lean
+def _note_wrong_votes(votes: Array, y: Array, misses: Array) -> None:
+    for i in range(len(y)):
+        misses[i] = 1.0 - votes[i, np.uint32(y[i])]
+
+
 class Round(NamedTuple):
     member: Any
     error: float
@@ -70,8 +76,8 @@ class _AdaBoost(Copies):
     def _template(self) -> Any:
         return self._cart(max_depth=1) if self.estimator is None else clone(self.estimator)
 
-    def _misses(self, totals: Array, y: Array) -> Array:
-        """How far a member's totals are from some rows' targets."""
+    def _note_misses(self, totals: Array, y: Array, misses: Array) -> None:
+        """Write how far a member's totals are from some rows' targets."""
         raise NotImplementedError
 
     def _losses(self, misses: Array, y: Array) -> Array:
@@ -121,10 +127,10 @@ class _AdaBoost(Copies):
         alone = sum_of([member], votes=data.schema.target.classes is not None)
 
         def compare(block: slice) -> None:
-            totals = np.concatenate(list(alone.totals(data, block)))
-            misses[block] = self._misses(totals, data.y[block])
+            for span, totals in alone.totals(data, block):
+                self._note_misses(totals, data.y[span], misses[span])
 
-        (weights.pool if alone.threaded else threads.Pool(1)).map_in_runs(compare, weights.blocks)
+        (weights.pool if alone.threaded else threads.Pool(1)).map(compare, weights.blocks)
 
     def _check_loaded(self) -> None:
         super()._check_loaded()
@@ -158,8 +164,8 @@ class AdaBoostClassifier(_AdaBoost, EnsembleClassifier):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _misses(self, totals: Array, y: Array) -> Array:
-        return decided(totals) != y
+    def _note_misses(self, totals: Array, y: Array, misses: Array) -> None:
+        _note_wrong_votes(totals, y, misses)
 
     def _combine(self) -> MemberSum:
         return sum_of(self.members_, weights=self.estimator_weights_, votes=True)
@@ -217,8 +223,8 @@ class AdaBoostRegressor(_AdaBoost, EnsembleRegressor):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _misses(self, totals: Array, y: Array) -> Array:
-        return np.abs(totals[:, 0] - y)
+    def _note_misses(self, totals: Array, y: Array, misses: Array) -> None:
+        np.abs(totals[:, 0] - y, out=misses)
 
     def _losses(self, misses: Array, y: Array) -> Array:
         if (worst := misses.max()) <= 4 * np.spacing(np.abs(y).max()):  # the rounding of a mean

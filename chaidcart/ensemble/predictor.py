@@ -83,13 +83,13 @@ class MemberSum:
             return finish(np.empty((0, len(self.start))))
 
         tasks, n_threads = self._tasks(rows, n_jobs, len(self.members))
-        done = threads.run(lambda t: list(map(finish, self.totals(rows, t))), tasks, n_threads)
+        done = threads.run(lambda t: [finish(s) for _, s in self.totals(rows, t)], tasks, n_threads)
         parts = [part for parts in done for part in parts]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def totals(self, rows: Predictors, span: slice) -> Iterator[Array]:
-        """Rows × totals for each block of a run of rows, in turn."""
-        return (self.block_total(block) for _, block in self._inputs(rows, span))
+    def totals(self, rows: Predictors, span: slice) -> Iterator[tuple[slice, Array]]:
+        """Each block of a run of rows in turn, with its rows × totals."""
+        return ((own, self.block_total(block)) for own, block in self._inputs(rows, span))
 
     def stages(self, rows: Predictors, n_jobs: int | None = 1, step: int = 1) -> Iterator[Array]:
         """The totals after each `step` members: one array, updated in place."""

@@ -8,6 +8,8 @@ import numpy as np
 
 from chaidcart.data.design import Design
 from chaidcart.data.schema import Array
+from chaidcart.jit import amount, lean
+from chaidcart.machine import add_in_any_order
 from chaidcart.threads import Pool, even_slices
 
 #: The least weight of a row, relative to the mean: however well it has fared, it can recover.
@@ -17,6 +19,32 @@ _LIGHTEST = 1e-12
 _BLOCK_ROWS = 65_536
 
 
+@lean
+def _sums(weights: Array, units: Array, loss: Array) -> tuple[float, float]:
+    """The rows' weighted loss, and their whole weight. Empty `units` stand for ones."""
+    total = weight = 0.0
+    for i in range(len(weights)):
+        mass = weights[i] * amount(units, i)
+        total, weight = add_in_any_order(total, mass * loss[i]), add_in_any_order(weight, mass)
+    return total, weight
+
+
+@lean
+def _multiply(weights: Array, units: Array, factors: Array) -> float:
+    """Returns the rows' new whole weight."""
+    weight = 0.0
+    for i in range(len(weights)):
+        weights[i] *= factors[i]
+        weight = add_in_any_order(weight, weights[i] * amount(units, i))
+    return weight
+
+
+@lean
+def _rescale(weights: Array, scale: float) -> None:
+    for i in range(len(weights)):
+        weights[i] = max(weights[i] * scale, _LIGHTEST)
+
+
 class RowWeights:
     """Each unit's weight, with mean 1. `lighten` changes `values` in place."""
 
@@ -24,30 +52,23 @@ class RowWeights:
         self.design, self.pool = design, pool
         self.values = np.ones(design.n_rows) if design.weight is None else design.weight.copy()
         self.blocks = even_slices(design.n_rows, math.ceil(design.n_rows / _BLOCK_ROWS))
+        self._units = np.empty(0) if design.frequency is None else design.frequency
 
     def mean(self, loss: Array) -> float:
-        def sums(block: slice) -> tuple[float, float]:
-            mass = self._mass(block)
-            return (mass * loss[block]).sum(), mass.sum()
-
-        total, weight = map(sum, zip(*self._each(sums), strict=True))
-        return float(total / weight)
+        sums = self._each(lambda block: _sums(self.values[block], self._units[block], loss[block]))
+        total, weight = map(sum, zip(*sums, strict=True))
+        return total / weight
 
     def lighten(self, loss: Array, say: float) -> None:
         """Multiply the weights by exp(say × loss), and restore their mean."""
         worst = max(self._each(lambda block: loss[block].max()))
 
         def multiply(block: slice) -> float:
-            self.values[block] *= np.exp((loss[block] - worst) * say)
-            return self._mass(block).sum()
+            factors = np.exp((loss[block] - worst) * say)
+            return _multiply(self.values[block], self._units[block], factors)
 
         scale = self.design.n_units / sum(self._each(multiply))
-        own = self.values
-        self._each(lambda block: np.maximum(own[block] * scale, _LIGHTEST, out=own[block]))
-
-    def _mass(self, block: slice) -> Array:
-        units = self.design.frequency
-        return self.values[block] if units is None else self.values[block] * units[block]
+        self._each(lambda block: _rescale(self.values[block], scale))
 
     def _each(self, task: Callable[[slice], Any]) -> list[Any]:
-        return self.pool.map_in_runs(task, self.blocks)
+        return self.pool.map(task, self.blocks)
