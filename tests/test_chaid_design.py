@@ -213,16 +213,19 @@ def test_a_strong_effect_is_not_lost_to_more_groups_than_few_clusters_can_test(
     assert model.get_n_leaves() == 1 + (clusters - 1) // 3
 
 
-def test_threads_change_no_bit_of_a_long_survey_fit():
-    rng, n = np.random.default_rng(0), 210_000
-    X, cluster = rng.integers(4, size=(n, 5)) * 1.0, rng.integers(30_000, size=n)
-    y, weight = X[:, 0] / 9 + rng.normal(size=n), rng.lognormal(size=n)
+@pytest.mark.parametrize("clusters", [300, 30_000])
+def test_a_long_survey_fit_has_the_right_estimates_on_any_threads(clusters):
+    rng, n = np.random.default_rng(0), 510_000
+    X, cluster = rng.integers(4, size=(n, 5)) * 1.0, rng.integers(clusters, size=n)
+    y, weight = (X[:, 0] + X[:, 1]) / 9 + rng.normal(size=n), rng.lognormal(size=n)
+    design = {"sample_weight": weight, "strata": cluster % 7, "cluster": cluster}
     one, three = (
-        cc.CHAIDRegressor(max_depth=1, n_jobs=n_jobs).fit(X, y, weight, cluster=cluster)
+        cc.CHAIDRegressor("kass", max_depth=2, n_jobs=n_jobs).fit(X, y, **design)
         for n_jobs in (1, 3)
     )
-    assert one.candidates(0).equals(three.candidates(0)) and len(one.candidates(0)) == 5
+    assert one.candidates(1).equals(three.candidates(1)) and len(one.candidates(0)) == 5
     assert one.segments().equals(three.segments())
+    pd.testing.assert_frame_equal(one.segments(), one.segments(X, y, **design), rtol=1e-9)
 
 
 @pytest.mark.parametrize("classes", [0, 3])

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 
 import chaidcart as cc
+from chaidcart.data.infer import extremes
 from chaidcart.data.repeats import factorize
 from chaidcart.data.table import as_table
 
@@ -104,3 +105,15 @@ def test_an_infinity_is_found_in_a_large_array(order):
     X[-1, -2] = -np.inf
     with pytest.raises(ValueError, match="'x398' holds infinite"):
         model.predict(X)
+
+
+@pytest.mark.parametrize("place", [0, 7, 50_000, -9, -1])
+@pytest.mark.parametrize("odd", [np.nan, -np.inf, np.inf, 99.0, -99.0])
+def test_the_extremes_of_a_long_column_are_found_anywhere(place, odd):
+    column = np.random.default_rng(0).normal(size=100_003)
+    column[place] = odd
+    assert extremes(column) == (np.nanmin(column), np.nanmax(column), np.isnan(odd))
+
+
+def test_a_long_column_of_missing_values_has_no_extremes():
+    np.testing.assert_equal(extremes(np.full(100_003, np.nan)), (np.nan, np.nan, True))

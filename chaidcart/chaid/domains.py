@@ -5,13 +5,12 @@ cluster is not centred on its own mean, which overstates its variance (R's "adju
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from chaidcart.data.design import Design
 from chaidcart.data.schema import Array
-from chaidcart.jit import jit, lean
+from chaidcart.jit import jit
 from chaidcart.stats.linearisation import stratum_factors
 from chaidcart.stats.products import (
     NO_CLUSTERS,
@@ -21,8 +20,9 @@ from chaidcart.stats.products import (
     products_of,
     sum_products,
 )
-from chaidcart.threads import Pool
 from chaidcart.tree.counting import MemoryRows
+
+_STRETCH = 128
 
 
 class Domain(NamedTuple):
@@ -50,56 +50,21 @@ class Domain(NamedTuple):
             yield products_of(sums, first, groups, self.width, self.weight_cells)
 
 
-def design_order(design: Design) -> Array | None:
-    """The rows sorted by stratum and cluster, as `Domains` needs them; None if they are so."""
-    key = design.strata if design.cluster is None else design.cluster
-    if key is None or (key[1:] >= key[:-1]).all():
-        return None
-    return _counting_sort(key, key.max() + 1)
-
-
-@jit
-def _counting_sort(codes: Array, size: int) -> Array:
-    """The positions of the codes in their order, and otherwise as they came."""
-    ahead, order = np.zeros(size + 1, np.uint32), np.empty(len(codes), np.uint32)
-    for code in codes:
-        ahead[np.uint64(code + 1)] += 1
-    for code in range(size):
-        ahead[code + 1] += ahead[code]
-    for i in range(len(codes)):
-        code = np.uint64(codes[i])
-        order[ahead[code]] = i
-        ahead[code] += 1
-    return order
-
-
 @jit
 def _run_starts(labels: Array, rows: Array) -> Array:
-    """Where among the rows each run of one label starts, and where the last ends."""
+    """Where among the rows each run of one label starts, and where the last ends.
+
+    The labels do not fall, so a stretch with like ends holds no start.
+    """
     starts, count = np.empty(len(rows) + 1, np.int64), np.uint64(1)
     starts[0] = 0
-    for i in range(1, len(rows)):
-        starts[count] = i
-        count += np.uint64(labels[rows[i]] != labels[rows[i - 1]])
+    for first in range(0, len(rows) - 1, _STRETCH):
+        last = min(first + _STRETCH, len(rows) - 1)
+        for i in range(first, last if labels[rows[first]] != labels[rows[last]] else first):
+            starts[count] = i + 1
+            count += np.uint64(labels[rows[np.uint64(i + 1)]] != labels[rows[np.uint64(i)]])
     starts[count] = len(rows)
     return starts[: count + np.uint64(1)]
-
-
-@lean
-def _gather(column: Array, rows: Array, into: Array) -> None:
-    for i in range(len(rows)):
-        into[i] = column[rows[i]]
-
-
-def in_order(
-    order: Array, codes: Array, y: Array, design: Design, pool: Pool
-) -> tuple[Array, Array, Design]:
-    """Coded rows, their target and their design, put in an order at twice NumPy's speed."""
-    given = codes, y, *design.parts
-    moved: list[Any] = [None if part is None else np.empty_like(part) for part in given]
-    pairs = [*zip(codes, moved[0], strict=True), *zip(given[1:], moved[1:], strict=True)]
-    pool.map(lambda pair: _gather(pair[0], order, pair[1]), [p for p in pairs if p[0] is not None])
-    return moved[0], moved[1], Design(len(order), *moved[2:])
 
 
 class Domains:

@@ -9,8 +9,9 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from chaidcart.chaid.chooser import ChaidChooser
-from chaidcart.chaid.domains import Domains, design_order, in_order
+from chaidcart.chaid.domains import Domains
 from chaidcart.chaid.offers import FIGURES, NODE, NONE, PREDICTOR, Rule
+from chaidcart.chaid.ordering import design_order, in_order
 from chaidcart.chaid.risk import risk
 from chaidcart.data.dataset import Dataset
 from chaidcart.data.design import Design
@@ -18,7 +19,8 @@ from chaidcart.data.schema import MAX_LEVELS, Array, Target
 from chaidcart.model.tree import Grower, TreeClassifier, TreeModel, TreeRegressor, cost_matrix
 from chaidcart.segments.estimates import keeping, leaf_totals, node_estimates
 from chaidcart.stats.independence import ANOVA, LIKELIHOOD, PEARSON, ROW_EFFECTS
-from chaidcart.threads import SMALL_JOB, Pool, thread_count
+from chaidcart.stats.totals import Totals
+from chaidcart.threads import SMALL_JOB, Pool, even_slices, thread_count
 from chaidcart.tree.counting import (
     Layout,
     MemoryRows,
@@ -33,6 +35,9 @@ from chaidcart.tree.tree import Tree
 
 if TYPE_CHECKING:
     from chaidcart.partitioned.data import PartitionedData
+
+#: A survey's rows are totalled in blocks, which are the same for any number of threads.
+_BLOCK_ROWS = 250_000
 
 _PARAMETERS = """
 
@@ -158,7 +163,13 @@ class _CHAID(TreeModel):
             coded = self._code(data, pool)
             source = self._source(coded, None, pool)
             tree = self._grow_in_memory(source, pool, to_leaves=True)
-        totals = leaf_totals(tree, source.leaves(), coded.y, coded.design, cubes=False)
+
+            def total(block: slice) -> Totals:
+                rows = source.leaves(block), coded.y[block], coded.design.take(block)
+                return leaf_totals(tree, *rows, cubes=False)
+
+            parts = pool.map(total, even_slices(data.n_rows, math.ceil(data.n_rows / _BLOCK_ROWS)))
+        totals = parts[0] if len(parts) == 1 else Totals.merged(parts)
         self.tree_ = keeping(tree, node_estimates(tree, totals))
 
     def _grow(self, data: Dataset) -> Tree:
@@ -193,11 +204,11 @@ class _CHAID(TreeModel):
     def _code(self, data: Dataset, pool: Pool) -> _Coded:
         bins = int(self.bins)
         layout = find_layout(data, bins, pool, min(bins, data.n_rows) if self.rebin else 0)
-        codes, order = code_rows(data, layout, pool), design_order(data.design)
+        movers = pool if data.n_rows > 2 * SMALL_JOB else Pool(1)
+        codes, order = code_rows(data, layout, pool), design_order(data.design, movers)
         if order is None:
             return _Coded(codes, layout, data.y, data.design, data.columns, slice(None))
         columns = data.take(order).columns if self.rebin else None
-        movers = pool if data.n_rows > 2 * SMALL_JOB else Pool(1)
         codes, y, design = in_order(order, codes, data.y, data.design, movers)
         return _Coded(codes, layout, y, design, columns, order)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -50,9 +50,23 @@ class Design:
     def parts(self) -> tuple[Array | None, ...]:
         return self.frequency, self.weight, self.strata, self.cluster
 
-    def take(self, rows: Array) -> "Design":
+    def take(self, rows: Array | slice) -> "Design":
         """The design of some rows, with their weights and codes as they were."""
-        return Design(len(rows), *(None if part is None else part[rows] for part in self.parts))
+        n_rows = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
+        return Design(n_rows, *(None if part is None else part[rows] for part in self.parts))
+
+
+class Amounts(NamedTuple):
+    """The weights and frequencies of the rows where neither is zero, and those rows if not all."""
+
+    weight: Array | None
+    units: Array | None
+    kept: Array | None
+
+    def require_rows(self) -> "Amounts":
+        if any(part is not None and not len(part) for part in self):
+            raise no_rows_left()
+        return self
 
 
 def read_design(
@@ -63,9 +77,12 @@ def read_design(
     cluster: Any = None,
 ) -> tuple[Design, Array | None]:
     """Check the design. Returns it less its rows of zero weight, and those kept if not all."""
-    weight, units, kept = positive_amounts(n_rows, sample_weight, frequency)
-    if (weight is not None and not len(weight)) or (units is not None and not len(units)):
-        raise no_rows_left()
+    amounts = positive_amounts(n_rows, sample_weight, frequency).require_rows()
+    return coded_design(n_rows, amounts, strata, cluster), amounts.kept
+
+
+def coded_design(n_rows: int, amounts: Amounts, strata: Any, cluster: Any) -> Design:
+    weight, units, kept = amounts
     if weight is not None:
         weight = weight / weight.max()
         weight /= np.average(weight, weights=units)
@@ -73,17 +90,14 @@ def read_design(
     psu = group_codes(cluster, "cluster", n_rows, kept)
     if psu is not None and stratum is not None:
         psu = _sorted_codes(stratum * (psu.max() + 1) + psu)
-    return Design(n_rows if kept is None else len(kept), units, weight, stratum, psu), kept
+    return Design(n_rows if kept is None else len(kept), units, weight, stratum, psu)
 
 
 def no_rows_left() -> ValueError:
     return ValueError("Every row has a weight or frequency of zero: nothing is left to fit.")
 
 
-def positive_amounts(
-    n_rows: int, sample_weight: Any, frequency: Any
-) -> tuple[Array | None, Array | None, Array | None]:
-    """The weights and frequencies of the rows where neither is zero, and those rows if not all."""
+def positive_amounts(n_rows: int, sample_weight: Any, frequency: Any) -> Amounts:
     weight = read_amounts(sample_weight, "sample_weight", n_rows)
     units = read_amounts(frequency, "frequency", n_rows)
     if units is not None and (fractional := np.count_nonzero(units != np.round(units))):
@@ -96,13 +110,11 @@ def positive_amounts(
             f"frequency adds up to {units.sum():.3g} rows, and counts are exact only below 2⁵³. "
             "Pass sampling weights as sample_weight."
         )
-    kept = None
-    if given := [amounts for amounts in (weight, units) if amounts is not None]:
-        positive = np.logical_and.reduce([amounts > 0 for amounts in given])
-        if not positive.all():
-            kept = np.flatnonzero(positive)
-            weight, units = (None if a is None else a[kept] for a in (weight, units))
-    return weight, units, kept
+    given, kept = [amounts for amounts in (weight, units) if amounts is not None], None
+    if any(amounts.min(initial=1) == 0 for amounts in given):
+        kept = np.flatnonzero(np.logical_and.reduce([amounts > 0 for amounts in given]))
+        weight, units = (None if a is None else a[kept] for a in (weight, units))
+    return Amounts(weight, units, kept)
 
 
 def read_amounts(values: Any, what: str, n_rows: int) -> Array | None:
@@ -110,11 +122,11 @@ def read_amounts(values: Any, what: str, n_rows: int) -> Array | None:
     if values is None:
         return None
     amounts = np.array(numbers_like(as_vector(values, what, n_rows), what, None), dtype=np.float64)
-    faults = {"missing (NaN)": np.isnan(amounts), "infinite": np.isinf(amounts)}
-    for fault, rows in {**faults, "negative": amounts < 0}.items():
-        if count := np.count_nonzero(rows):
-            raise ValueError(f"{what} is {fault} in {count:,} of {n_rows:,} rows.")
-    return amounts
+    if amounts.min(initial=0) == 0 and amounts.max(initial=0) < np.inf:
+        return amounts
+    faults = ("missing (NaN)", np.isnan), ("infinite", np.isinf), ("negative", lambda a: a < 0)
+    fault, count = next((f, n) for f, found in faults if (n := np.count_nonzero(found(amounts))))
+    raise ValueError(f"{what} is {fault} in {count:,} of {n_rows:,} rows.")
 
 
 def group_codes(values: Any, what: str, n_rows: int, kept: Array | None) -> Array | None:

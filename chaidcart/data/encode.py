@@ -12,7 +12,7 @@ from scipy import sparse
 from chaidcart import threads
 from chaidcart.data.bins import read_only_floats
 from chaidcart.data.dataset import Dataset, MatrixColumns, Predictors
-from chaidcart.data.design import read_design
+from chaidcart.data.design import coded_design, positive_amounts, read_design
 from chaidcart.data.infer import (
     declared_kinds,
     extremes,
@@ -52,7 +52,8 @@ def training_data(
         raise ValueError("X has 0 sample(s): there are no rows to fit.")
     if table.named:
         table.refuse_doubled(table.names)
-    design, kept = read_design(table.n_rows, sample_weight, frequency, strata, cluster)
+    amounts = positive_amounts(table.n_rows, sample_weight, frequency).require_rows()
+    code_design, kept = partial(coded_design, table.n_rows, amounts, strata, cluster), amounts.kept
     values, name = target_values(y, table.n_rows, kept)
     label = file_attribute(getattr(y, "attrs", None) or table.attrs, "labels", name)
     if kept is not None:
@@ -61,7 +62,7 @@ def training_data(
     declared = declared_kinds(nominal, ordinal, table.names)
 
     def infer(j: int) -> tuple[Column, Array]:
-        return infer_column(table.column(j), table.names[j], declared.get(j), design.frequency)
+        return infer_column(table.column(j), table.names[j], declared.get(j), amounts.units)
 
     def read_target() -> tuple[Target, Array]:
         if classify:
@@ -70,7 +71,7 @@ def training_data(
 
     as_matrix = sparse.issparse(table.matrix) or (table.matrix is not None and not declared)
     if as_matrix:
-        target, coded_y = read_target()
+        design, (target, coded_y) = code_design(), read_target()
         columns, codes = _matrix_columns(table), {}
         for j in declared:
             columns[j], codes[j] = infer(j)
@@ -78,8 +79,9 @@ def training_data(
         # Threads pay soonest on text; categories are already coded.
         text = any(isinstance(column.dtype, pd.StringDtype) for column in table.columns)
         n_threads = threads.thread_count(n_jobs, table.n_rows if text else table.n_rows / 5)
-        tasks: list[Any] = [read_target, *(partial(infer, j) for j in range(len(table.names)))]
-        (target, coded_y), *inferred = threads.run(lambda task: task(), tasks, n_threads)
+        tasks: list[Any] = [code_design, read_target]
+        tasks += [partial(infer, j) for j in range(len(table.names))]
+        design, (target, coded_y), *inferred = threads.run(lambda task: task(), tasks, n_threads)
         columns, codes = [c for c, _ in inferred], {j: c for j, (_, c) in enumerate(inferred)}
     if table.attrs:
         columns = [with_file_labels(column, table.attrs) for column in columns]

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from chaidcart.data.bins import read_only_floats
 from chaidcart.data.schema import MAX_LEVELS, Array, Column, Kind, Level, as_level, position_of
 from chaidcart.data.values import Labels, Unit, as_labels, as_numbers, sort_key
 from chaidcart.jit import lean
+from chaidcart.lanes import LANES, greater, in_all_lanes, largest, lesser, load
 
 #: What the user said of a column: its kind and, if ordinal, perhaps its levels in order.
 Declared = tuple[Kind, list[Level] | None]
@@ -59,11 +61,23 @@ def infer_column(
 
 def extremes(numbers: Array) -> tuple[Any, Any, Any]:
     """The least and greatest value of each column, ignoring NaN, and whether there is any NaN."""
+    if numbers.ndim == 1 and len(numbers) >= _LONG and numbers.dtype == np.float64:
+        return _extremes_in_one_pass(read_only_floats(numbers))
     low = numbers.min(axis=0)
     has_missing = low != low
     if has_missing.any():
         return np.fmin.reduce(numbers, axis=0), np.fmax.reduce(numbers, axis=0), has_missing
     return low, numbers.max(axis=0), has_missing
+
+
+@lean
+def _extremes_in_one_pass(numbers: Array) -> tuple[float, float, bool]:
+    least, most, present = in_all_lanes(np.inf), in_all_lanes(-np.inf), 2**LANES - 1
+    for first in range(0, len(numbers), LANES):
+        some = load(numbers[min(first, len(numbers) - LANES) :], 0)  # the last overlap a little
+        least, most, present = lesser(some, least), greater(some, most), present & (some <= some)
+    low, high = -largest(least * -1.0), largest(most)
+    return (low, high, present != 2**LANES - 1) if low <= high else (np.nan, np.nan, True)
 
 
 def infinite_values(name: str) -> ValueError:

@@ -18,7 +18,7 @@ from chaidcart.jit import amount, inline, jit, lean, signed
 from chaidcart.lanes import QUAD, add_to, quad
 from chaidcart.machine import aligned_zeros
 from chaidcart.stats.independence import FIRST_CLASS, ROWS, SQUARES, SUM, WEIGHT
-from chaidcart.threads import SMALL_JOB, Pool
+from chaidcart.threads import SMALL_JOB, Pool, even_slices
 from chaidcart.tree.split import offsets
 
 #: Variables counted in one sweep over the rows: enough that their additions overlap.
@@ -190,22 +190,20 @@ def total_moments(
 
 
 @lean
-def _part(rows: Array, codes: Array, goes_right: Array, spill: Array) -> int:
-    """Put the rows that go left first, keeping the order on each side. Returns their number."""
+def _sift(rows: Array, codes: Array, goes_right: Array, spill: Array) -> int:
+    """Close up the rows that go left, and spill the others. Returns the number of the former."""
     left = right = np.uint64(0)
     for i in range(len(rows)):
         rows[left] = spill[right] = row = rows[i]
         side = np.uint64(goes_right[codes[row]])
         left, right = left + np.uint64(1) - side, right + side
-    for i in range(right):
-        rows[left + i] = spill[i]
     return signed(left)
 
 
 @lean
-def _label(rows: Array, label: int, labels: Array) -> None:
+def _label(rows: Array, label: int, first_row: int, labels: Array) -> None:
     for row in rows:
-        labels[row] = label
+        labels[np.uint64(row - first_row)] = label
 
 
 class MemoryRows:
@@ -227,14 +225,16 @@ class MemoryRows:
     def rows(self, node: int) -> Array:
         return self._rows[node]
 
-    def leaves(self) -> Array:
-        """Each row's leaf, numbered breadth first as in a Tree. All rows must take part."""
-        leaf, nodes = np.empty(self.design.n_rows, np.int64), [0]
+    def leaves(self, block: slice) -> Array:
+        """These rows' leaves, numbered breadth first as in a Tree. All must take part, in order."""
+        leaf, nodes = np.empty(block.stop - block.start, np.int64), [0]
+        ends = np.array([block.start, block.stop], np.uint32)
         for number, node in enumerate(nodes):
             if node in self._children:
                 nodes += self._children[node]
             else:
-                _label(self._rows[node], number, leaf)
+                first, stop = self._rows[node].searchsorted(ends)
+                _label(self._rows[node][first:stop], number, block.start, leaf)
         return leaf
 
     def layout_at(self, node: int) -> Layout:
@@ -243,15 +243,28 @@ class MemoryRows:
     def divide(self, node: int, variable: int, branch: Array, children: range) -> None:
         """Halve the children, and part the rows between the halves, until each has its own."""
         self._children[node] = children
-        spill, waiting = np.empty_like(self._rows[node]), [(self._rows.pop(node), children)]
+        waiting = [(self._rows.pop(node), children)]
         while waiting:
             rows, own = waiting.pop()
             if len(own) == 1:
                 self._rows[own[0]] = rows
                 continue
             half = len(own) // 2
-            left = _part(rows, self.codes[variable], branch >= own[half] - children[0], spill)
+            left = self._part(rows, self.codes[variable], branch >= own[half] - children[0])
             waiting += (rows[:left], own[:half]), (rows[left:], own[half:])
+
+    def _part(self, rows: Array, codes: Array, goes_right: Array) -> int:
+        """Put the rows that go left first, keeping the order on each side. Returns their number."""
+        runs = even_slices(len(rows), min(self.pool.threads, len(rows) // (2 * SMALL_JOB) + 1))
+        spill = np.empty_like(rows)
+        lefts = self.pool.map(lambda run: _sift(rows[run], codes, goes_right, spill[run]), runs)
+        sides = [rows[run][:left] for run, left in zip(runs, lefts, strict=True)]
+        sides += [spill[run.start : run.stop - left] for run, left in zip(runs, lefts, strict=True)]
+        filled = lefts[0]
+        for side in sides[1:]:
+            rows[filled : filled + len(side)] = side
+            filled += len(side)
+        return sum(lefts)
 
     def count(self, nodes: list[int], centres: list[float]) -> Array:
         counts = aligned_zeros((len(nodes), self.layout.start[-1], self.layout.width))
