@@ -39,17 +39,25 @@ def midpoints(below: Array, above: Array) -> Array:
     return cuts
 
 
+class Nodes(NamedTuple):
+    """A tree's nodes in their final order. A forest keeps these arrays, so none shares its room."""
+
+    n_children: Array
+    fallback: Array
+    stopped: Array
+    n: Array
+    weight: Array
+    value: Array
+    #: Weight × impurity.
+    impurity: Array
+    #: Positions in `Grown.splits`: the primary split and, if wanted, the two other ranges.
+    primary: Array
+    ranges: Array
+
+
 @brisk
-def _breadth_first(
-    grown: Grown,
-    order: Array,
-    shape: Array,
-    lists: Array,
-    figures: tuple,
-    value: Array,
-    classify: bool,
-) -> int:
-    """Copy out the nodes that the root leads to, in their final order. Returns their number."""
+def _breadth_first(grown: Grown, order: Array, into: Nodes, classify: bool) -> int:
+    """Copy out the nodes that the root leads to. Returns their number."""
     nodes, totals, one = grown.nodes, grown.totals, np.uint64(1)
     order[0], count, i = 0, one, np.uint64(0)
     while i < count:
@@ -58,31 +66,33 @@ def _breadth_first(
             prefetch(nodes, ahead + k)
             prefetch(totals, (ahead + k) * totals.shape[1])
         node, own = nodes[order[i]], totals[order[i]]
-        n_children = 2 * (node.child != NONE)
+        into.n_children[i] = n_children = 2 * (node.child != NONE)
         order[count], order[count + one] = node.child, node.child + 1
-        shape[0, i], shape[1, i], shape[2, i] = n_children, node.fallback, node.stopped
-        lists[i, 0] = node.primary if n_children else NONE
-        lists[i, 1], lists[i, 2] = node.first_surrogate, node.last_surrogate
-        lists[i, 3], lists[i, 4] = node.first_offer, node.last_offer
-        figures[0][i], figures[1][i], figures[2][i] = own[ROWS], own[WEIGHT], node.impurity
+        into.fallback[i], into.stopped[i] = node.fallback, node.stopped
+        into.primary[i] = node.primary if n_children else NONE
+        if len(into.ranges):
+            into.ranges[i, 0], into.ranges[i, 1] = node.first_surrogate, node.last_surrogate
+            into.ranges[i, 2], into.ranges[i, 3] = node.first_offer, node.last_offer
+        into.weight[i], into.n[i], into.impurity[i] = own[WEIGHT], own[ROWS], node.impurity
         whole = own[WEIGHT] if classify else 1.0
-        for k in range(value.shape[1]):
-            value[i, k] = own[RESPONSE + k] / whole
+        for k in range(into.value.shape[1]):
+            into.value[i, k] = own[RESPONSE + k] / whole
         count, i = count + np.uint64(n_children), i + one
     return signed(count)
 
 
 @brisk
-def _list_splits(lists: Array, offers: bool, first: Array, listed: Array) -> int:
+def _list_splits(nodes: Nodes, offers: bool, first: Array, listed: Array) -> int:
     """List each node's offers, or else its primary and surrogates. Returns their number."""
-    count, column = np.uint64(0), np.uint64(3 if offers else 1)
+    count, column = np.uint64(0), np.uint64(2 * offers)
     first[0] = 0
-    for i in range(len(lists)):
-        listed[count] = primary = lists[i, 0]
+    for i in range(len(nodes.primary)):
+        listed[count] = primary = nodes.primary[i]
         count += np.uint64((primary != NONE) & (not offers))
-        for s in range(lists[i, column], lists[i, column + np.uint64(1)]):
-            listed[count] = s
-            count += np.uint64(1)
+        if len(nodes.ranges):
+            for s in range(nodes.ranges[i, column], nodes.ranges[i, column + np.uint64(1)]):
+                listed[count] = s
+                count += np.uint64(1)
         first[i + 1] = count
     return signed(count)
 
@@ -172,55 +182,51 @@ class Assembler(NamedTuple):
     criterion: Criterion
     surrogates: bool
 
-    def tree(
-        self, grown: Grown, detailed: bool, unweighted: bool, pool: Pool
-    ) -> tuple[Tree, Array]:
-        """The tree, and each node's weight × impurity. `detailed` adds candidates and gaps."""
+    def nodes(self, grown: Grown, detailed: bool, unweighted: bool) -> Nodes:
         room, n_classes = len(grown.nodes), self.criterion.n_classes
-        shape, lists = np.empty((3, room), np.int32), np.empty((room, 5), np.int32)
-        # A forest keeps these arrays, so none holds more than the tree needs.
-        figures = np.empty(room), np.empty(room), np.empty(room)
-        value = np.empty((room, max(n_classes, 1)))
-        order = np.empty(room + 2, np.uint32)
-        size = _breadth_first(grown, order, shape, lists, figures, value, n_classes > 0)
-        n, weight, impurity = (figure[:size] for figure in figures)
-        lists, value = lists[:size], value[:size]
-        (n_children, fallback), stopped = shape[:2, :size].copy(), shape[2, :size]
-        mean_impurity = impurity / weight
-        if unweighted:  # the two are equal, and nothing writes to a Tree's arrays
-            weight = n
-        if n_classes:
-            weight, value = self.criterion.weight_and_probabilities(weight, value)
-        inner = np.flatnonzero(n_children > 0)
-        if not self.surrogates:
-            fallback[inner] = weight[2::2] > weight[1::2] * (1 + TIE)
+        n = np.empty(room)
+        nodes = Nodes(
+            *(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.uint8)),
+            n=n,
+            weight=n if unweighted else np.empty(room),  # nothing writes to a Tree's arrays
+            value=np.empty((room, max(n_classes, 1))),
+            impurity=np.empty(room),
+            primary=np.empty(room, np.int32),
+            ranges=np.empty((room * (detailed or self.surrogates), 4), np.int32),
+        )
+        size = _breadth_first(grown, np.empty(room + 2, np.uint32), nodes, n_classes > 0)
+        return Nodes._make(part[:size] for part in nodes)
 
-        splits, measures = self._table(grown, lists, False, detailed, pool)
-        primaries, improvement = splits.first[inner], np.zeros(size)
-        improvement[inner] = measures[0, primaries]
+    def tree(self, nodes: Nodes, grown: Grown, detailed: bool, pool: Pool) -> Tree:
+        """Of `grown`, this reads only splits and levels. `detailed` adds candidates and gaps."""
+        weight, value = nodes.weight, nodes.value
+        if self.criterion.n_classes:
+            weight, value = self.criterion.weight_and_probabilities(weight, value)
+        splits, measures = self._table(grown, nodes, False, detailed, pool)
+        inner, improvement = np.flatnonzero(nodes.n_children > 0), np.zeros(len(weight))
         if self.surrogates:
-            measures[:, primaries] = np.nan
+            primaries = splits.first[inner]
+            improvement[inner], measures[:, primaries] = measures[0, primaries], np.nan
             splits.figures.update(agree=measures[0], adj=measures[1])
+        else:
+            improvement[inner] = measures[0]
+            nodes.fallback[inner] = weight[2::2] > weight[1::2] * (1 + TIE)
         candidates = None
         if detailed:
-            candidates, (score,) = self._table(grown, lists, True, detailed, pool)
+            candidates, (score,) = self._table(grown, nodes, True, detailed, pool)
             candidates.figures.update(improvement=score)
-        tree = Tree(
-            *(self.data.schema, n_children, splits, fallback, stopped.astype(np.uint8)),
-            *(n, weight, value, mean_impurity, improvement),
+        return Tree(
+            *(self.data.schema, nodes.n_children, splits, nodes.fallback, nodes.stopped),
+            *(nodes.n, weight, value, nodes.impurity / nodes.weight, improvement),
             candidates=candidates,
             costs=self.criterion.costs,
         )
-        return tree, impurity
 
     def _table(
-        self, grown: Grown, lists: Array, offers: bool, with_gaps: bool, pool: Pool
+        self, grown: Grown, nodes: Nodes, offers: bool, with_gaps: bool, pool: Pool
     ) -> tuple[SplitTable, Array]:
-        first, listed = (
-            np.empty(len(lists) + 1, np.int64),
-            np.empty(len(grown.splits) + 1, np.int32),
-        )
-        size = _list_splits(lists, offers, first, listed)
+        first, listed = np.empty(len(nodes.n) + 1, np.int64), np.empty(len(grown.splits) + 1, "i4")
+        size = _list_splits(nodes, offers, first, listed)
         usable, nominal = self.data.schema.usable.astype(np.int32), self.coded.nominal
         n_blocks = math.ceil(size / max(_CACHED_CUTS, _CUTS_PER_VARIABLE * len(usable)))
         blocks, start = even_slices(size, n_blocks), np.empty(size + 1, np.int64)

@@ -51,10 +51,11 @@ def narrowed(matrix: Array, columns: list[int], highest: float) -> Array:
 
 
 def as_codes(matrix: Array, by_row: bool = False) -> Codes:
-    """An `empty_matrix` of columns × rows, or the reverse."""
-    data, width = np.asarray(matrix.base), 1
+    """Columns × rows, or the reverse: contiguous floats, or an `empty_matrix`."""
+    data, width = matrix.reshape(-1), 1
     if matrix.dtype.kind != "f":
-        data, width = data.view(np.uint8), matrix.itemsize
+        data, width = np.asarray(matrix.base).view(np.uint8), matrix.itemsize
+    data.flags.writeable = False  # as the user's own array may be
     along, across = width, width * matrix.shape[1]
     column_step, row_step = (along, across) if by_row else (across, along)
     return Codes(data, 0, column_step, row_step, 2 ** min(8 * matrix.itemsize, 32) - 1)

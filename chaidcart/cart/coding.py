@@ -75,10 +75,14 @@ def code_predictors(
         is_sparse = numeric & (np.diff(data.sparse.indptr)[usable] <= most)
     dense = np.flatnonzero(~is_sparse)
     _refuse_too_large(data, len(dense))
-    codes = empty_matrix((len(dense), n_rows), sizes.dtype)
+    given = _given_values(data, by_row=False) if keep_values else None
+    codes = empty_matrix((len(dense), n_rows), sizes.dtype) if given is None else given
 
     def code(c: int) -> tuple[Bins, Found | None]:
         v = dense[c]
+        if given is not None:
+            sizes[v] = np.inf
+            return _UNTABULATED, None
         sizes[v], bins = _code_column(data, usable[v], max_bins, codes[c])
         may_list = numeric[v] and sizes[v] <= most + 1
         return bins, find_unusual(v, codes[c], sizes[v], most) if may_list else None
@@ -119,6 +123,15 @@ def code_predictors(
     return coded, Values(first, low, high)
 
 
+def _given_values(data: Dataset, by_row: bool) -> Array | None:
+    """The user's own array, if it holds just the usable variables' values in this layout."""
+    matrix = data.float_matrix
+    if matrix is None or len(matrix) > len(data.schema.usable):
+        return None
+    matrix = matrix.T if by_row else matrix
+    return matrix if matrix.flags.c_contiguous else None
+
+
 def _refuse_too_large(data: Dataset, n_columns: int) -> None:
     if data.sparse is not None and n_columns * data.n_rows > MAX_SPARSE_CELLS:
         raise ValueError(
@@ -157,9 +170,11 @@ def _matrix(coded: Coded) -> Array:
     return np.ndarray((n_columns, coded.n_rows), dtype, codes.data, 0, strides)
 
 
-def with_rows(coded: Coded, only: bool, n_threads: int) -> Coded:
+def with_rows(coded: Coded, data: Dataset, only: bool, n_threads: int) -> Coded:
     """Lay out the codes by row too, or `only` so: a small node's rows are then few cache lines."""
-    by_row = as_codes(transposed(_matrix(coded), n_threads), by_row=True)
+    matrix = _matrix(coded)
+    given = _given_values(data, by_row=True) if matrix.dtype.kind == "f" else None
+    by_row = as_codes(transposed(matrix, n_threads) if given is None else given, by_row=True)
     return coded._replace(by_row=by_row, by_variable=by_row if only else coded.by_variable)
 
 

@@ -40,6 +40,9 @@ _FEW_VALUES, _FEW_CLASSES, _SHALLOW = 64, 12, 3
 #: Longer rows of codes gain nothing by lying together.
 _WIDEST_ROW = 64
 
+#: A tree of more nodes gives up its room before it is assembled, so that it can take that memory.
+_LARGE_TREE = 100_000
+
 #: With more units or more variables than this, candidates would be most of the work and of the
 #: model. Only nodes of some size then keep them, or only those near the root.
 _MANY_UNITS, _CANDIDATES_FROM = 10_000, 20.0
@@ -75,7 +78,7 @@ class TreeGrower:
         )
         reads_rows = method is Method.SCREENING or (random_cuts and len(usable) <= _WIDEST_ROW)
         if reads_rows and limits.max_depth > _SHALLOW:
-            coded = with_rows(coded, tried == len(usable) and not random_cuts, n_threads)
+            coded = with_rows(coded, data, tried == len(usable) and not random_cuts, n_threads)
         self.coded, self.assembler = coded, Assembler(data, coded, values, criterion, surrogates)
         factor = criterion.impurity_factor
         self.settings = Settings(
@@ -137,10 +140,14 @@ class TreeGrower:
         job = Job(self.coded, sample, settings, self.method, surrogates, self._nodes_per_row, room)
         grown = grow_tree(job, pool)
         self._nodes_per_row = len(grown.nodes) / len(sample.side)
+        if len(grown.nodes) > _LARGE_TREE:
+            room = Room(keeps=self._many_trees)
         del sample, job
-        assembled = self.assembler.tree(grown, detailed, whole_weights, pool)
+        nodes = self.assembler.nodes(grown, detailed, whole_weights)
+        grown = grown._replace(nodes=grown.nodes[:0].copy(), totals=grown.totals[:0].copy())
+        tree = self.assembler.tree(nodes, grown, detailed, pool)
         self._spare_rooms.put(room)
-        return assembled
+        return tree, nodes.impurity
 
     @property
     def _is_long(self) -> bool:

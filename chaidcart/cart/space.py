@@ -117,17 +117,22 @@ def new_workspace(coded: Coded, settings: Settings, method: Method, size: int) -
     )
 
 
+def _most_leaves(n_nodes: int) -> int:
+    return n_nodes // 2 + 1
+
+
 def new_growth(coded: Coded, settings: Settings, expected_nodes: float) -> Growth:
-    room = 512 + int(1.1 * expected_nodes)
+    room, n_levels = (
+        512 + int(_SPARE * expected_nodes),
+        int(coded.missing_code[coded.nominal].sum()),
+    )
     return Growth(
         nodes=np.empty(room, NODE),
         totals=np.empty((room, RESPONSE + max(settings.n_classes, 1))),
-        pending=np.empty(room, np.int32),
-        ready=np.empty(room, np.int32),
+        pending=np.empty(_most_leaves(room), np.int32),
+        ready=np.empty(_most_leaves(room), np.int32),
         splits=np.empty(room // 2 + 16 * len(coded.column), SPLIT),
-        levels=np.empty(
-            room + 16 * _most_levels(coded) + int(coded.missing_code[coded.nominal].sum()), np.int32
-        ),
+        levels=np.empty(room * bool(n_levels) + 16 * _most_levels(coded) + n_levels, np.int32),
         used=np.empty(1, USED),
     )
 
@@ -152,7 +157,8 @@ def enlarged(growth: Growth, part: str, needed: int, finished: float) -> Growth:
     room, larger = int(needed * min(max(1.1 / finished, 1.3), 4)), {}
     for name in ("nodes", "totals", "pending", "ready") if part == "nodes" else (part,):
         old = getattr(growth, name)[: growth.used["nodes" if name == "totals" else name][0]]
-        larger[name] = new = np.empty((room, *old.shape[1:]), old.dtype)
+        length = _most_leaves(room) if name in ("pending", "ready") else room
+        larger[name] = new = np.empty((length, *old.shape[1:]), old.dtype)
         # As bytes, since NumPy copies records field by field.
         new[: len(old)].view(np.uint8)[:] = old.view(np.uint8)
     return growth._replace(**larger)

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from scipy import sparse
 
 from chaidcart.data.design import Design
@@ -56,6 +57,16 @@ def level_values(codes: Array, column: Column) -> Array:
     return values
 
 
+def _joined(columns: list[Array]) -> Array | None:
+    """A view of columns that are evenly spaced parts of one array, as a DataFrame's often are."""
+    first, gaps = columns[0], np.diff([column.ctypes.data for column in columns])
+    if len(set(gaps)) != 1 or first.base is None:
+        return None
+    if len({(id(column.base), column.dtype, column.strides) for column in columns}) > 1:
+        return None
+    return as_strided(first, (len(columns), len(first)), (gaps[0], *first.strides))
+
+
 @dataclass(frozen=True, eq=False)
 class Predictors:
     """Rows coded by a schema.
@@ -87,6 +98,15 @@ class Predictors:
         if column.kind == "numeric":
             return raw.astype(np.float64, copy=False)
         return level_values(raw, column)
+
+    @cached_property
+    def float_matrix(self) -> Array | None:
+        """All `values` as columns × rows, if they already lie so in one array, or transposed."""
+        if self.sparse is not None or not self.schema.all_numeric:
+            return None
+        matrix = _joined(self.columns) if isinstance(self.columns, list) else self.columns.matrix.T
+        plain = matrix is not None and matrix.dtype == np.float64 and matrix.flags.aligned
+        return matrix if plain and matrix.flags.forc else None
 
     def cells(self, rows: Array, variables: Array) -> Array:
         """The number or code in column `variables[i]` of the rows `rows[:, i]`, for each i."""
