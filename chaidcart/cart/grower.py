@@ -95,7 +95,7 @@ class TreeGrower:
             own_rows_only=False,
             n_log_n=np.empty(0),
         )
-        #: How large the last tree was. Room for as large a one spares copying as it grows.
+        #: How large a tree has been. Room for as large a one spares copying as it grows.
         self._nodes_per_row = 0.0
         self._many_trees = many_trees
         self._spare_rooms: SimpleQueue[Room] = SimpleQueue()
@@ -139,7 +139,7 @@ class TreeGrower:
         surrogates = self.assembler.surrogates
         job = Job(self.coded, sample, settings, self.method, surrogates, self._nodes_per_row, room)
         grown = grow_tree(job, pool)
-        self._nodes_per_row = len(grown.nodes) / len(sample.side)
+        self._nodes_per_row = max(self._nodes_per_row, len(grown.nodes) / len(sample.side))
         if len(grown.nodes) > _LARGE_TREE:
             room = Room(keeps=self._many_trees)
         del sample, job

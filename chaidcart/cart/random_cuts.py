@@ -21,9 +21,27 @@ from chaidcart.cart.steps import score_steps
 from chaidcart.data.hashing import scramble, uniform
 from chaidcart.data.schema import Array
 from chaidcart.jit import inline
-from chaidcart.lanes import LANES, load, store, where
+from chaidcart.lanes import LANES, greater, in_all_lanes, lesser, load, store, where
 from chaidcart.tree.candidates import NO_BRANCH, add, clear, permitted_gain
 from chaidcart.tree.gain import ROWS, Measure
+
+
+#: A node with over a quarter of the rows, and more than this many, is read twice in chunks. It is
+#: not kept at hand, which would be no faster and take much memory.
+_ALWAYS_AT_HAND, _CHUNK = 32_768, 128
+
+#: The values of up to so many rows are still in the cache when the rows are moved.
+_FEW_ROWS = 256
+
+
+def rows_at_hand(n_rows: int) -> int:
+    return min(n_rows, max(n_rows // 4, _ALWAYS_AT_HAND))
+
+
+@inline
+def _chunk_length(rows: Rows, batch: Batch) -> int:
+    size = rows.end - rows.start
+    return size if size <= len(batch.response) else _CHUNK
 
 
 @inline
@@ -36,13 +54,22 @@ def draw_cuts(
     """
     for lane in range(LANES):
         batch.lanes[CUT, lane] = uniform(scramble(state + np.uint64(lane)))
-    size, n_steps = rows.end - rows.start, 1 + lineup.any_missing
-    least, most = gather(rows, 0, size, 1, 0, lineup, node, batch)
+    size, chunk, n_steps = rows.end - rows.start, _chunk_length(rows, batch), 1 + lineup.any_missing
+    least, most, first = in_all_lanes(np.inf), in_all_lanes(-np.inf), 0
+    while first < size:
+        low, high = gather(rows, first, min(chunk, size - first), 1, 0, lineup, node, batch)
+        least, most, first = lesser(low, least), greater(high, most), first + chunk
     share = load(batch.lanes, CUT)
     cut = least * (1.0 - share) + most * share
     open_step(batch.steps[1], where((least <= cut) & (cut < most), cut, least), node)
     open_step(batch.steps[2], most, node)
-    add_to_steps(n_steps, rows.cases[rows.start : rows.end], lineup, node, batch)
+    first = 0
+    while first < size:
+        count, start = min(chunk, size - first), np.uint64(rows.start + first)
+        if chunk < size:
+            gather(rows, first, count, 1, 0, lineup, node, batch)
+        add_to_steps(n_steps, rows.cases[start : start + np.uint64(count)], lineup, node, batch)
+        first += chunk
     score_steps(n_steps, lineup.any_missing, node, measure, batch)
     store(batch.lanes, HOPE, load(batch.lanes, ACHIEVED))
     return Screened(n_steps, 0, False, most)
@@ -56,12 +83,15 @@ def offer_drawn(split: np.record, lane: int, batch: Batch) -> None:
 
 
 @inline
-def send_by_lane(split: np.record, lane: int, sides: Array, lineup: Lineup, batch: Batch) -> None:
-    """Give the node's rows their sides while their values are at hand."""
+def send_by_lane(split: np.record, lane: int, sides: Array, lineup: Lineup, batch: Batch) -> bool:
+    """Give the node's rows their sides, if their values are at hand and that pays."""
+    if not _FEW_ROWS < len(sides) <= len(batch.response):
+        return False
     cut, missing = split.cut, split.missing
     for i in range(len(sides)):
         value = value_of(i, lane, lineup, batch)
         sides[i] = missing if np.isnan(value) else value > cut
+    return True
 
 
 @inline

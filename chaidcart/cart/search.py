@@ -24,9 +24,6 @@ from chaidcart.tree.limits import NOT_FORCED
 #: A gain below this share of the node's impurity is rounding error.
 NEGLIGIBLE = 1e-12
 
-#: The values of up to so many rows are still in the cache when the rows are moved.
-_FEW_ROWS = 256
-
 
 @inline
 def keeps_offers(settings: Settings, units: float, depth: int) -> bool:
@@ -123,11 +120,9 @@ def search_node(
                     winning_lane, winners = lane if hopeful >> lane & 1 else NONE, lineup
                     settled = first >= wanted or not (keep or beats(record.impurity, best))
     record.primary, record.last_offer = primary, used.splits
-    if at_random is not None and winning_lane != NONE and rows.end - rows.start > _FEW_ROWS:
-        send_by_lane(
-            growth.splits[primary], winning_lane, sides[rows.start : rows.end], winners, batch
-        )
-        record.sent = True
+    if at_random is not None and winning_lane != NONE:
+        own = sides[np.uint64(rows.start) : np.uint64(rows.end)]
+        record.sent = send_by_lane(growth.splits[primary], winning_lane, own, winners, batch)
     if settings.shuffle:
         _put_back(variables, tried)
 

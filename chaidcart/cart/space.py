@@ -8,6 +8,7 @@ import numpy as np
 from chaidcart.cart.batch import new_batch
 from chaidcart.cart.buckets import bucket_count
 from chaidcart.cart.coding import FEW_CODES, Coded
+from chaidcart.cart.random_cuts import rows_at_hand
 from chaidcart.cart.screening import MOST_COMPARISONS, STAGED
 from chaidcart.cart.sorting import MAX_DIGIT_BITS
 from chaidcart.cart.state import (
@@ -88,7 +89,7 @@ def new_workspace(coded: Coded, settings: Settings, method: Method, size: int) -
         n_steps = min(n_steps, _MOST_SUMS // responses)
         staged, bucketed = min(size, STAGED), size
     elif method is Method.RANDOM:
-        staged, n_steps = size, 2
+        staged, n_steps = rows_at_hand(size), 2
     sorts = (ordered and method in (Method.SCREENING, Method.SORTING)) or len(coded.unusual.usual)
     keys, digits = sorting_space(size if sorts else 0)
     return Workspace(
@@ -122,10 +123,8 @@ def _most_leaves(n_nodes: int) -> int:
 
 
 def new_growth(coded: Coded, settings: Settings, expected_nodes: float) -> Growth:
-    room, n_levels = (
-        512 + int(_SPARE * expected_nodes),
-        int(coded.missing_code[coded.nominal].sum()),
-    )
+    room = 512 + int(1.05 * expected_nodes)
+    n_levels = int(coded.missing_code[coded.nominal].sum())
     return Growth(
         nodes=np.empty(room, NODE),
         totals=np.empty((room, RESPONSE + max(settings.n_classes, 1))),
