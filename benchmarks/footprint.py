@@ -7,6 +7,7 @@ import tempfile
 import tracemalloc
 
 import numpy as np
+from joblib import cpu_count
 
 import chaidcart as cc
 from benchmarks.cart import UNPRUNED
@@ -41,6 +42,11 @@ def memory():
         "CART, categories": (cc.CARTClassifier(), levels, {}),
         "CART, regression": (cc.CARTRegressor(), continuous(200_000, n_classes=0), {}),
     }
+    for task, data in ("Classifier", numbers), ("Regressor", continuous(200_000, n_classes=0)):
+        for family in "RandomForest", "ExtraTrees", "Bagging", "AdaBoost":
+            for n_jobs in sorted({1, cpu_count()}):
+                model = getattr(cc, family + task)(n_estimators=6, n_jobs=n_jobs)
+                cases[f"{family + task}, {n_jobs} thread(s)"] = model, data, {}
     for name, (model, (X, y), design) in cases.items():
         model.fit(X, y, **design)  # compiling is not counted
         tracemalloc.start()

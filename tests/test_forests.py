@@ -16,6 +16,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
 
 import chaidcart as cc
+from chaidcart.cart.codes import laid_by_row
 from chaidcart.data.design import Design
 from chaidcart.ensemble.sampling import Sampler
 
@@ -249,3 +250,43 @@ def test_bagged_ensembles_are_saved(tmp_path):
 def test_bad_settings_are_named(model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X, CLASS)
+
+
+def in_every_layout(values):
+    wide, frame = np.repeat(values, 2, axis=1), pd.DataFrame(values)
+    frozen = values.copy()
+    frozen.flags.writeable = False
+    yield from (frozen, np.asfortranarray(values), wide[:, ::2], values[::-1].copy()[::-1])
+    yield np.hstack([wide, values])[:, wide.shape[1] :]
+    yield from (frame, pd.concat([frame, frame])[: len(frame)], frame.astype({2: "float32"}))
+    yield pd.concat([frame[[j]].copy() for j in frame], axis=1)
+    yield pd.DataFrame(wide).iloc[:, ::2]
+    yield pd.DataFrame(values[:, ::-1].copy()).iloc[:, ::-1]
+    yield pd.DataFrame(values, copy=False)
+
+
+def test_extra_trees_are_the_same_however_the_values_lie_in_memory():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(70_000, 8)).astype(np.float32).astype(np.float64)
+    y = values[:, 0] + values[:, 7] + rng.normal(size=len(values))
+    values[rng.random(values.shape) < 0.02] = np.nan
+    before = values.copy()
+    model = cc.ExtraTreesRegressor(1, min_samples_leaf=200)
+    first, *others = (model.fit(X, y).members_[0] for X in in_every_layout(values))
+    for tree in others:
+        assert np.array_equal(tree.splits.keys, first.splits.keys)
+        assert np.array_equal(tree.value, first.value)
+    leaves = model.estimators_[0].apply(pd.DataFrame(values))
+    assert np.array_equal(np.bincount(leaves)[first.leaves], first.n[first.leaves])
+    assert np.array_equal(values, before, equal_nan=True) and values.flags.writeable
+
+
+@pytest.mark.parametrize("n_columns", [1, 5, 20, 22])
+@pytest.mark.parametrize("highest", [2**8 - 1, 2**16 - 1, 2**24 - 1, 2**24])
+def test_codes_laid_by_row_are_all_there(n_columns, highest):
+    codes = np.random.default_rng(0).integers(highest + 1, size=(n_columns, 201))
+    codes[:, -1] = highest
+    laid = laid_by_row(codes.astype(np.min_scalar_type(highest)), highest, 3)
+    starts = np.arange(n_columns)[:, None] * laid.column_step + np.arange(201) * laid.row_step
+    words = sum(laid.data[starts + byte].astype(np.int64) << 8 * byte for byte in range(4))
+    assert np.array_equal(words & laid.mask, codes)

@@ -20,11 +20,11 @@ CASES = [
 
 def with_strict_cuts(assemble):
     def strict(*given):
-        tree, impurity = assemble(*given)
+        tree = assemble(*given)
         splits = tree.splits
         ordered = np.repeat(~tree.schema.nominal[splits.variable], np.diff(splits.start))
         np.nextafter(splits.keys, -np.inf, out=splits.keys, where=ordered & (splits.keys < np.inf))
-        return tree, impurity
+        return tree
 
     return strict
 

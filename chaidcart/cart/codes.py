@@ -7,11 +7,15 @@ codes are float64 values instead.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from chaidcart import threads
 from chaidcart.data.schema import Array
 from chaidcart.jit import inline, lean
-from chaidcart.machine import masked_read
+from chaidcart.machine import aligned_empty, masked_read
+
+#: A row is padded by up to this factor, if it then lies across no more cache lines than it must.
+_MOST_PADDED = 1.15
 
 
 class Codes(NamedTuple):
@@ -50,22 +54,37 @@ def narrowed(matrix: Array, columns: list[int], highest: float) -> Array:
     return narrow
 
 
-def as_codes(matrix: Array, by_row: bool = False) -> Codes:
-    """Columns × rows, or the reverse: contiguous floats, or an `empty_matrix`."""
-    data, width = matrix.reshape(-1), 1
+def as_codes(matrix: Array) -> Codes:
+    """Columns × rows: an `empty_matrix`, or floats whose strides are positive."""
     if matrix.dtype.kind != "f":
-        data, width = np.asarray(matrix.base).view(np.uint8), matrix.itemsize
+        return _codes_in(np.asarray(matrix.base), matrix)
+    last = np.dot(matrix.strides, np.subtract(matrix.shape, 1)) // matrix.itemsize
+    return _codes_in(as_strided(matrix, (max(last + 1, 0),), (matrix.itemsize,)), matrix)
+
+
+def _codes_in(room: Array, matrix: Array, spare_bytes: int = 0) -> Codes:
+    """The codes of a matrix that starts where its `room` does."""
+    data = room.view(matrix.dtype if matrix.dtype.kind == "f" else np.uint8)
     data.flags.writeable = False  # as the user's own array may be
-    along, across = width, width * matrix.shape[1]
-    column_step, row_step = (along, across) if by_row else (across, along)
-    return Codes(data, 0, column_step, row_step, 2 ** min(8 * matrix.itemsize, 32) - 1)
+    column_step, row_step = (stride // data.itemsize for stride in matrix.strides)
+    return Codes(data, 0, column_step, row_step, 256 ** min(matrix.itemsize - spare_bytes, 4) - 1)
 
 
-def transposed(matrix: Array, n_threads: int) -> Array:
-    by_row = empty_matrix((matrix.shape[1], len(matrix)), matrix.dtype)
-    parts = threads.even_slices(len(by_row), n_threads)
+def laid_by_row(matrix: Array, highest: float, n_threads: int) -> Codes:
+    """The codes of columns × rows, with each row's together in as few cache lines as may be.
+
+    Where three bytes hold the `highest` code, a code's fourth is overwritten by the next code.
+    """
+    (n_columns, n_rows), spare = matrix.shape, int(matrix.itemsize == 4 and highest < 2**24)
+    width = matrix.itemsize - spare
+    row_bytes = width * n_columns + spare
+    if (rounded := 1 << (row_bytes - 1).bit_length()) <= row_bytes * _MOST_PADDED:
+        row_bytes = rounded
+    room = aligned_empty((n_rows * row_bytes + 8,), np.uint8)
+    by_row = np.ndarray((n_rows, n_columns), matrix.dtype, room, 0, (row_bytes, width))
+    parts = threads.even_slices(n_rows, n_threads)
     threads.run(lambda part: _transpose(matrix, by_row, part.start, part.stop), parts, n_threads)
-    return by_row
+    return _codes_in(room, by_row.T, spare)
 
 
 @lean

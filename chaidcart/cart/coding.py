@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chaidcart import threads
-from chaidcart.cart.codes import Codes, as_codes, empty_matrix, narrowed, transposed
+from chaidcart.cart.codes import Codes, as_codes, empty_matrix, laid_by_row, narrowed
 from chaidcart.cart.listing import (
     Found,
     Unusual,
@@ -124,12 +124,11 @@ def code_predictors(
 
 
 def _given_values(data: Dataset, by_row: bool) -> Array | None:
-    """The user's own array, if it holds just the usable variables' values in this layout."""
+    """The user's own array as columns × rows, if it has this layout and all columns are usable."""
     matrix = data.float_matrix
     if matrix is None or len(matrix) > len(data.schema.usable):
         return None
-    matrix = matrix.T if by_row else matrix
-    return matrix if matrix.flags.c_contiguous else None
+    return matrix if matrix.strides[0 if by_row else 1] == matrix.itemsize else None
 
 
 def _refuse_too_large(data: Dataset, n_columns: int) -> None:
@@ -161,7 +160,7 @@ def _code_column(data: Dataset, j: int, max_bins: int | None, codes: Array) -> t
 
 
 def _matrix(coded: Coded) -> Array:
-    """The codes as columns × rows."""
+    """The codes as columns × rows. Those of three bytes have a fourth that is to be masked."""
     codes, n_columns = coded.by_variable, np.count_nonzero(coded.column != NONE)
     dtype = codes.data.dtype
     if dtype.kind != "f":
@@ -173,12 +172,15 @@ def _matrix(coded: Coded) -> Array:
 def with_rows(coded: Coded, data: Dataset, only: bool, n_threads: int) -> Coded:
     """Lay out the codes by row too, or `only` so: a small node's rows are then few cache lines."""
     matrix = _matrix(coded)
-    given = _given_values(data, by_row=True) if matrix.dtype.kind == "f" else None
-    by_row = as_codes(transposed(matrix, n_threads) if given is None else given, by_row=True)
+    if matrix.dtype.kind == "f" and (given := _given_values(data, by_row=True)) is not None:
+        by_row = as_codes(given)
+    else:
+        by_row = laid_by_row(matrix, coded.missing_code.max(initial=0), n_threads)
     return coded._replace(by_row=by_row, by_variable=by_row if only else coded.by_variable)
 
 
 def codes_of(coded: Coded, v: int) -> Array:
     if coded.column[v] == NONE:
         return dense_codes(coded.unusual, v, coded.n_rows)
-    return _matrix(coded)[coded.column[v]]
+    codes = _matrix(coded)[coded.column[v]]
+    return codes & coded.by_variable.mask if codes.itemsize == 4 else codes

@@ -101,12 +101,12 @@ class Predictors:
 
     @cached_property
     def float_matrix(self) -> Array | None:
-        """All `values` as columns × rows, if they already lie so in one array, or transposed."""
+        """All `values` as columns × rows, if they already lie in one array."""
         if self.sparse is not None or not self.schema.all_numeric:
             return None
         matrix = _joined(self.columns) if isinstance(self.columns, list) else self.columns.matrix.T
         plain = matrix is not None and matrix.dtype == np.float64 and matrix.flags.aligned
-        return matrix if plain and matrix.flags.forc else None
+        return matrix if plain and min(matrix.strides) > 0 else None
 
     def cells(self, rows: Array, variables: Array) -> Array:
         """The number or code in column `variables[i]` of the rows `rows[:, i]`, for each i."""
