@@ -1,5 +1,6 @@
 """The weighted sum of an ensemble's members, a block of rows at a time."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -12,13 +13,13 @@ from chaidcart.data.schema import NEW_LEVEL, Array
 from chaidcart.ensemble.packing import Packed, pack
 from chaidcart.ensemble.walking import ANYTHING, CUTS, MISSING, TILE, add_trees
 
-#: The cells in a block that stays in the processor's cache. A block of many separate columns is
-#: larger, since each costs a call to fetch.
-_CACHED_CELLS, _MOST_CELLS = 100_000, 2_000_000
+#: The cells in a block that stays in the processor's cache, and in the largest. Blocks are longer
+#: for many separate columns, which cost a call each, and for trees that do not fit in the cache.
+_CACHED_CELLS, _MOST_CELLS = 100_000, 1_000_000
 _AMPLE_ROWS, _FEWEST_ROWS = 2048, 64
 
-#: The blocks that a thread takes at once.
-_BLOCKS_PER_TASK = 4
+#: The blocks that a thread takes at once. Sparse ones cost more to set up.
+_BLOCKS_PER_TASK, _SPARSE_BLOCKS_PER_TASK = 4, 128
 
 
 class MemberSum:
@@ -110,16 +111,21 @@ class MemberSum:
         """The rows in the form that `add` takes best."""
         return self.blocks(rows, span)
 
+    @cached_property
+    def _block_cells(self) -> int:
+        return _CACHED_CELLS
+
     def _block_rows(self, rows: Predictors) -> int:
         width = len(self.used) + len(self.start)
         ample = _AMPLE_ROWS if isinstance(rows.columns, list) or rows.sparse is not None else TILE
-        return max(_CACHED_CELLS // width, min(ample, _MOST_CELLS // width), _FEWEST_ROWS)
+        return max(self._block_cells // width, min(ample, _MOST_CELLS // width), _FEWEST_ROWS)
 
     def _tasks(self, rows: Predictors, n_jobs: int | None, depth: int) -> tuple[list[slice], int]:
         """Runs of rows for threads to send through `depth` members, and the number of threads."""
         n_threads = threads.thread_count(n_jobs, rows.n_rows * depth) if self.threaded else 1
-        size = min(_BLOCKS_PER_TASK * self._block_rows(rows), rows.n_rows // n_threads + 1)
-        return _even_spans(0, rows.n_rows, size), n_threads
+        blocks = _BLOCKS_PER_TASK if rows.sparse is None else _SPARSE_BLOCKS_PER_TASK
+        each = math.ceil(rows.n_rows / (n_threads * blocks * self._block_rows(rows)))
+        return threads.even_slices(rows.n_rows, min(each * n_threads, rows.n_rows)), n_threads
 
 
 class TreeSum(MemberSum):
@@ -131,6 +137,10 @@ class TreeSum(MemberSum):
         for tree in self.members:
             splits_on[tree.splits.variable] = True
         return np.flatnonzero(splits_on)
+
+    @cached_property
+    def _block_cells(self) -> int:
+        return min(max(sum(map(len, self.members)), _CACHED_CELLS), _MOST_CELLS)
 
     @cached_property
     def _packed(self) -> Packed:
