@@ -319,6 +319,7 @@ def test_a_title_above_a_single_column_of_numbers_is_left_out(title, tmp_path):
     ("text", "line", "names"),
     [
         ("Survey\nage\n31\n45\n31\n", 2, ["age"]),
+        ("# wave 2, final\nname,town\nAnn,Oslo\nBob,Oslo\n", 2, ["name", "town"]),
         ("Survey\n\nname\nAnn\nBob\n", 3, ["name"]),
         ("Survey\ncolour\nred\nblue\nred\nblue\n", 2, ["colour"]),
         ("who,,\nAnn,Oslo,red\nBob,Rome,blue\n", 1, ["who", "column_2", "column_3"]),
@@ -329,3 +330,45 @@ def test_a_row_that_may_be_title_or_header_is_not_guessed(text, line, names, tmp
     with pytest.raises(ValueError, match=r"may be on line 1, or on line [23] .* header_line="):
         cc.read(tmp_path / "a.csv")
     assert cc.read(tmp_path / "a.csv", header_line=line).columns.tolist() == names
+
+
+AGES = "region,age\nNorth,31\nSouth,45\nNorth,22\n"
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "Source: ONS,\n",
+        ",\nNotes:,\nAdults only,\n",
+        "Total,98\n* Provisional figures,\n",
+        "\nFigures may not sum due to rounding,\n",
+    ],
+)
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_footnotes_are_left_out_with_a_warning(footer, suffix, tmp_path):
+    path = tmp_path / f"a{suffix}"
+    if suffix == ".csv":
+        path.write_text(AGES + footer)
+    else:
+        rows = pd.Series((AGES + footer).splitlines()).str.split(",", expand=True)
+        rows.to_excel(path, header=False, index=False)
+    with pytest.warns(UserWarning, match="footnote|totals") as caught:
+        frame = cc.read(path)
+    assert "footnote" in str(caught[0].message)
+    assert frame["age"].tolist() == [31, 45, 22] and frame["age"].dtype == np.int64
+
+
+@pytest.mark.parametrize("last", ["West", "North", "Yorkshire and Humber", "#1042", "*"])
+def test_a_last_row_with_one_answer_is_kept(last, tmp_path):
+    (tmp_path / "a.csv").write_text(f"{AGES}{last},\n")
+    assert cc.read(tmp_path / "a.csv")["region"].tolist() == ["North", "South", "North", last]
+
+
+@pytest.mark.parametrize(
+    ("above", "first_name"),
+    [("# wave 2, final\n", "region"), ("#a,b\n# c, d\n\n", "region"), ("# ", "# region")],
+)
+def test_comments_as_wide_as_the_table_are_not_its_header(above, first_name, tmp_path):
+    (tmp_path / "a.csv").write_text(above + AGES)
+    expected = {first_name: ["North", "South", "North"], "age": [31, 45, 22]}
+    assert cc.read(tmp_path / "a.csv").to_dict("list") == expected

@@ -25,7 +25,6 @@ from chaidcart.lanes import LANES, greater, in_all_lanes, lesser, load, store, w
 from chaidcart.tree.candidates import NO_BRANCH, add, clear, permitted_gain
 from chaidcart.tree.gain import ROWS, Measure
 
-
 #: A node with over a quarter of the rows, and more than this many, is read twice in chunks. It is
 #: not kept at hand, which would be no faster and take much memory.
 _ALWAYS_AT_HAND, _CHUNK = 32_768, 128

@@ -17,6 +17,8 @@ NO_VALUE = [*NO_ANSWER, ".", "NA", "na", "N/A", "n/a", "N/a", "NaN", "nan", "NAN
 NO_VALUE += ["NULL", "null", "Null", "\\N"]
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_NOTE = re.compile(r"((data )?source|(foot)?note|base)s? ?:|(\*+|[#†‡©]|\(\w\)) ?\w+ \w", re.I)
+_MOST_FOOTNOTES, _WORDS_IN_A_SENTENCE = 30, 4
 
 
 @dataclass
@@ -47,7 +49,7 @@ def has_text(cells: pa.Array) -> bool:
 def tidy(
     header: Sequence[str], columns: Sequence[pa.ChunkedArray], place: Callable[[int], str]
 ) -> tuple[Grid, list[int]]:
-    """Name the columns, and drop blank rows, blank unnamed columns and a row of totals.
+    """Name the columns, and drop blank rows, blank unnamed columns, totals and footnotes.
 
     Also returns the positions of the columns that were kept.
     """
@@ -68,6 +70,11 @@ def tidy(
     if len(kept) > 1:  # files joined end to end repeat their header
         keep[_rows_equal_to([given[j] for j in kept], columns)] = False
     rows = np.flatnonzero(keep)
+    if notes := _count_footnotes(columns, rows):
+        first = place(int(rows[-notes]))
+        what = f"{first}, a footnote" if notes == 1 else f"{notes} footnotes, from {first} on"
+        warnings.warn(f"Left out {what}.", stacklevel=2)
+        rows = rows[:-notes]
     if len(rows) > 2 and _is_total(columns, int(rows[-1])):
         warnings.warn(f"Left out {place(int(rows[-1]))}, a row of totals.", stacklevel=2)
         rows = rows[:-1]
@@ -86,6 +93,30 @@ def _rows_equal_to(cells: Sequence[str], columns: Sequence[pa.ChunkedArray]) -> 
         left = column if len(rows) == len(column) else column.take(rows)
         rows = rows[pc.equal(trim(left), cell).to_numpy()]
     return rows
+
+
+def _count_footnotes(columns: Sequence[pa.ChunkedArray], rows: np.ndarray) -> int:
+    """How many of the last rows are notes: words in the first cell alone, and in no row above.
+
+    A respondent may have answered nothing else either. So the first note must also start like
+    one, or be a sentence among far shorter values.
+    """
+    alone = 0
+    for row in rows[:0:-1][: _MOST_FOOTNOTES * (len(columns) > 1)].tolist():
+        text, *others = (column[row].as_py().strip() for column in columns)
+        if any(others) or not re.search(r"[^\W\d]{2}", text):
+            break
+        alone += 1
+    if not alone:
+        return 0
+    above = trim(columns[0].take(rows[:-alone]))
+    longest = pc.max(pc.utf8_length(above)).as_py()
+    for count in range(alone, 0, -1):
+        text = columns[0][int(rows[-count])].as_py().strip()
+        sentence = len(text.split()) >= _WORDS_IN_A_SENTENCE and len(text) > 2 * longest
+        if (sentence or _NOTE.match(text)) and pc.index(above, text).as_py() < 0:
+            return count
+    return 0
 
 
 def _is_total(columns: Sequence[pa.ChunkedArray], row: int) -> bool:

@@ -53,6 +53,7 @@ def find_header(rows: Sequence[Sequence[str]], place: Callable[[int], str], widt
         if counts[row] and width in (len(rows[row]), counts[row]) and not dated:
             header = row if _heads_numbers(rows, row) else header
             break
+    header = _below_comments(rows, header, place)
     if suspect := data_cell(header):
         raise ValueError(
             f"The column names seem to be on {place(header)}, but {suspect!r} there looks like "
@@ -63,6 +64,17 @@ def find_header(rows: Sequence[Sequence[str]], place: Callable[[int], str], widt
     if header and counts[above] and len(rows[above]) > 1 < used and not _stands_out(rows, header):
         raise _title_or_header(place(above), place(header))
     return header
+
+
+def _below_comments(rows: Sequence[Sequence[str]], header: int, place: Callable[[int], str]) -> int:
+    """A line that starts with # may be the header, or a comment with as many separators."""
+    lines = [i for i in range(header, len(rows)) if filled(rows[i])]
+    below = next((i for i in lines if not re.match(r"\s*#.", "".join(rows[i][:1]))), header)
+    if below == header or _data_cells(rows, below):
+        return header
+    if _heads_numbers(rows, below):
+        return below
+    raise _title_or_header(place(header), place(below))
 
 
 def _title_or_header(upper: str, lower: str) -> ValueError:
