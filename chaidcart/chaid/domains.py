@@ -5,6 +5,7 @@ cluster is not centred on its own mean, which overstates its variance (R's "adju
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,8 @@ from chaidcart.stats.products import (
 )
 from chaidcart.tree.counting import MemoryRows
 
-_STRETCH = 128
+#: With so many rows to a group, bisecting for each group beats reading each row.
+_LONG_RUN = 100
 
 
 class Domain(NamedTuple):
@@ -52,19 +54,31 @@ class Domain(NamedTuple):
 
 @jit
 def _run_starts(labels: Array, rows: Array) -> Array:
-    """Where among the rows each run of one label starts, and where the last ends.
-
-    The labels do not fall, so a stretch with like ends holds no start.
-    """
+    """Where among the rows each run of one label starts, and where the last ends."""
     starts, count = np.empty(len(rows) + 1, np.int64), np.uint64(1)
     starts[0] = 0
-    for first in range(0, len(rows) - 1, _STRETCH):
-        last = min(first + _STRETCH, len(rows) - 1)
-        for i in range(first, last if labels[rows[first]] != labels[rows[last]] else first):
-            starts[count] = i + 1
-            count += np.uint64(labels[rows[np.uint64(i + 1)]] != labels[rows[np.uint64(i)]])
+    for i in range(1, len(rows)):
+        starts[count] = i
+        count += np.uint64(labels[rows[i]] != labels[rows[i - 1]])
     starts[count] = len(rows)
     return starts[: count + np.uint64(1)]
+
+
+class _Groups:
+    """Clusters or strata, whose codes rise with the rows."""
+
+    def __init__(self, codes: Array) -> None:
+        self.codes = codes
+
+    @cached_property
+    def _first_rows(self) -> Array:
+        return self.codes.searchsorted(np.arange(self.codes[-1] + 2)).astype(np.uint32)
+
+    def starts(self, rows: Array) -> Array:
+        """Where among some rising rows each group starts, and where the last ends."""
+        if len(rows) > _LONG_RUN * (self.codes[-1] + 1):
+            return np.unique(rows.searchsorted(self._first_rows))
+        return _run_starts(self.codes, rows)
 
 
 class Domains:
@@ -73,10 +87,11 @@ class Domains:
     def __init__(self, source: MemoryRows) -> None:
         self.source, design, rows = source, source.design, source.rows(0)
         self.stratum = np.zeros(design.n_rows, int) if design.strata is None else design.strata
+        self.groups = _Groups(self.stratum if design.cluster is None else design.cluster)
         if design.cluster is None:
             drawn = np.bincount(self.stratum[rows], design.units()[rows])
         else:
-            drawn = np.bincount(self.stratum[rows[_run_starts(design.cluster, rows)[:-1]]])
+            drawn = np.bincount(self.stratum[rows[self.groups.starts(rows)[:-1]]])
         self.inflation, self.centring = stratum_factors(drawn)
         target, y = source.layout.schema.target, source.y
         if target.ordinal:
@@ -90,10 +105,10 @@ class Domains:
     def __call__(self, node: int, centre: float) -> Domain:
         rows, design = self.source.rows(node), self.source.design
         if design.cluster is None:
-            start, clusters = _run_starts(self.stratum, rows), NO_CLUSTERS
+            start, clusters = self.groups.starts(rows), NO_CLUSTERS
             drawn = len(rows) if design.frequency is None else design.frequency[rows].sum()
         else:
-            clusters = _run_starts(design.cluster, rows)
+            clusters = self.groups.starts(rows)
             start = clusters[_run_starts(self.stratum, rows[clusters[:-1]])]
             drawn = len(clusters) - 1
         stratum = self.stratum[rows[start[:-1]]]

@@ -26,17 +26,17 @@ class Nesting(NamedTuple):
 
 
 @jit
-def _number_by_table(keys: Array, low: int, size: int) -> tuple[Array, Array]:
+def _number_by_table(keys: Array, low: int, size: int, number: Array) -> Array:
     place, count = np.full(size, -1), 0
     for i in range(len(keys)):
         place[np.uint64(keys[i] - low)] = i
-    example, number = np.empty(min(size, len(keys)) + 1, np.int64), np.empty(len(keys), np.int64)
+    example = np.empty(min(size, len(keys)) + 1, np.int64)
     for key in range(size):
         example[count], occurs = place[key], place[key] >= 0
         place[key], count = count, count + occurs
     for i in range(len(keys)):
         number[i] = place[np.uint64(keys[i] - low)]
-    return number, example[:count]
+    return example[:count]
 
 
 def tabulated(keys: Array) -> tuple[Array, Array] | None:
@@ -44,7 +44,8 @@ def tabulated(keys: Array) -> tuple[Array, Array] | None:
     low, high = (int(keys.min()), int(keys.max())) if len(keys) else (0, -1)
     if high - low >= _DENSE * len(keys):
         return None
-    return _number_by_table(np.require(keys, np.int64, ("C", "W")), low, high - low + 1)
+    keys, number = np.require(keys, np.int64, ("C", "W")), np.empty(len(keys), np.int64)
+    return number, _number_by_table(keys, low, high - low + 1, number)
 
 
 def distinct(keys: Array) -> tuple[Array, Array]:
