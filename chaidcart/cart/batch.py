@@ -43,6 +43,10 @@ MISSING, LANE_MISSING, TRIAL = range(3)
 
 UPPER_HALF = 0b11110000
 
+#: Rows that are not all at hand are taken a CHUNK at a time, and asked for this far AHEAD.
+CHUNK, AHEAD = 256, 64
+_SHORT_CHUNK = 32
+
 
 class Batch(NamedTuple):
     """One thread's space for a batch."""
@@ -56,11 +60,14 @@ class Batch(NamedTuple):
     lanes: Array
     steps: Array
     spare: Array
-    #: For buckets: a quad of sums for each lane, one row's buckets, each lane's by row, and marks.
+    #: For buckets: a quad of sums for each lane, each lane's buckets by row, and marks.
     cells: Array
-    bucket: Array
     buckets: Array
     promising: Array
+    #: For each row of a chunk: its buckets, the quad that it adds, and to which part of a bucket.
+    chunk_buckets: Array
+    terms: Array
+    parts: Array
 
 
 def new_batch(staged: int, n_steps: int, responses: int, bucketed: int) -> Batch:
@@ -77,9 +84,11 @@ def new_batch(staged: int, n_steps: int, responses: int, bucketed: int) -> Batch
         steps=steps,
         spare=aligned_zeros((TRIAL + 1, SUMS + 2 * quads, LANES)),
         cells=aligned_zeros((LANES * ((n_steps + 1) * quads + 1), QUAD)),
-        bucket=aligned_empty((1, LANES), np.int32),
         buckets=np.empty((LANES, bucketed), np.uint16),
         promising=np.empty(n_steps + 1, np.uint8),
+        chunk_buckets=aligned_empty((CHUNK, LANES), np.int32),
+        terms=aligned_empty((CHUNK, QUAD)),
+        parts=np.empty(CHUNK, np.int64),
     )
 
 
@@ -100,6 +109,26 @@ def absent_codes(lineup: Lineup, batch: Batch) -> Lanes:
 
 
 @inline
+def lane_offsets(batch: Batch) -> tuple[tuple, tuple]:
+    """Those of the lower half of the lanes, and of all."""
+    at = batch.offsets
+    return (at[0], at[1], at[2], at[3]), (at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7])
+
+
+@inline
+def fetch(rows: Rows, position: int, ahead: int, offsets: tuple) -> Lanes:
+    """A row's codes. Those of the row that is `ahead` of it are brought into the cache."""
+    codes = rows.codes
+    if ahead:
+        later = np.int64(rows.cases[np.uint64(min(position + ahead, rows.end - 1))].row)
+        prefetch(rows.cases, position + 3 * ahead)
+        prefetch(codes.data, later * codes.row_step + offsets[0])
+        prefetch(codes.data, later * codes.row_step + offsets[-1])
+    row = np.int64(rows.cases[np.uint64(position)].row)
+    return pick(codes.data, row * codes.row_step, offsets, codes.mask)
+
+
+@inline
 def gather(
     rows: Rows,
     first: int,
@@ -114,12 +143,7 @@ def gather(
 
     The codes of the row that is `ahead` of each are brought into the cache meanwhile.
     """
-    at = batch.offsets
-    half = at[0], at[1], at[2], at[3]
-    whole, given = (
-        (at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7]),
-        (rows, first, count, stride, ahead, node, batch),
-    )
+    (half, whole), given = lane_offsets(batch), (rows, first, count, stride, ahead, node, batch)
     absent = absent_codes(lineup, batch) if lineup.any_missing else in_all_lanes(0.0)
     # With `any_missing` constant, each call compiles to a loop of its own.
     if lineup.doubled and lineup.any_missing:
@@ -145,16 +169,9 @@ def _gather(
     batch: Batch,
 ) -> tuple[Lanes, Lanes]:
     least, most = in_all_lanes(np.inf), in_all_lanes(-np.inf)
-    codes = rows.codes
     for i in range(count):
         position = rows.start + first + i * stride
-        case = rows.cases[np.uint64(position)]
-        if ahead:
-            later = np.int64(rows.cases[np.uint64(min(position + ahead, rows.end - 1))].row)
-            prefetch(rows.cases, position + 3 * ahead)
-            prefetch(codes.data, later * codes.row_step + offsets[0])
-            prefetch(codes.data, later * codes.row_step + offsets[-1])
-        values = pick(codes.data, np.int64(case.row) * codes.row_step, offsets, codes.mask)
+        case, values = rows.cases[np.uint64(position)], fetch(rows, position, ahead, offsets)
         if any_missing:
             values = where(values >= absent, np.nan, values)
         least, most = lesser(values, least), greater(values, most)
@@ -194,8 +211,25 @@ def open_step(step: Array, limit: Lanes, node: Node) -> None:
 
 
 @inline
-def add_to_steps(n_steps: int, cases: Array, lineup: Lineup, node: Node, batch: Batch) -> None:
-    """Add the `cases` at hand to the steps whose limits they do not exceed, two steps at a time."""
+def add_to_steps(
+    n_steps: int, at_hand: bool, rows: Rows, lineup: Lineup, node: Node, batch: Batch
+) -> None:
+    """Add a node's rows to the steps whose limits they do not exceed, fetching them if need be."""
+    first, size = 0, rows.end - rows.start
+    while first < size:
+        count, start = (
+            size if at_hand else min(_SHORT_CHUNK, size - first),
+            np.uint64(rows.start + first),
+        )
+        if not at_hand:
+            gather(rows, first, count, 1, AHEAD, lineup, node, batch)
+        _add_cases(n_steps, rows.cases[start : start + np.uint64(count)], lineup, node, batch)
+        first += count
+
+
+@inline
+def _add_cases(n_steps: int, cases: Array, lineup: Lineup, node: Node, batch: Batch) -> None:
+    """Two steps at a time."""
     for s in range(1, n_steps + 1, 2):
         pair = batch.steps[np.uint64(s)], batch.steps[np.uint64(s + 1)], cases, lineup, batch
         # With its flags constant, each call compiles to a loop of its own.

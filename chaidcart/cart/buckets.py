@@ -4,11 +4,15 @@ The codes go into buckets of equal width, and the cuts between buckets are the s
 rows bound what any cut inside it can gain, and only the few that could hold the best are sorted.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from chaidcart.cart.batch import (
     ACHIEVED,
+    AHEAD,
     CEILING,
+    CHUNK,
     GAIN,
     LANE_MISSING,
     LIMIT,
@@ -16,10 +20,12 @@ from chaidcart.cart.batch import (
     SUMS,
     TRIAL,
     UNITS,
-    UPPER_HALF,
     WEIGHT,
     Batch,
     Lineup,
+    absent_codes,
+    fetch,
+    lane_offsets,
     values_of,
 )
 from chaidcart.cart.codes import Codes, code_at
@@ -50,6 +56,14 @@ from chaidcart.tree.gain import TIE, Measure, beats
 _MOST_BUCKETS = 8192
 
 _HALVES = np.array([[1.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 1.0]])
+
+
+class Grid(NamedTuple):
+    """A code's bucket is (code − least) × scale. One more bucket holds the missing values."""
+
+    count: int
+    least: Lanes
+    scale: Lanes
 
 
 @inline
@@ -84,58 +98,92 @@ def open_buckets(count: int, lanes: int, node: Node, batch: Batch) -> None:
 
 @inline
 def add_to_buckets(
-    count: int,
-    least: Lanes,
-    scale: Lanes,
+    grid: Grid, at_hand: bool, rows: Rows, lineup: Lineup, node: Node, batch: Batch
+) -> None:
+    """Add a node's rows, fetching them unless they are `at_hand`.
+
+    A chunk's buckets are all found before any is added to, so no addition waits for its address.
+    """
+    half, whole = lane_offsets(batch)
+    first, size, per_lane = 0, rows.end - rows.start, _quads_per_lane(grid.count, node)
+    while first < size:
+        length = min(CHUNK, size - first)
+        given = first, length, grid, rows, lineup, node, batch
+        # With its flags constant, each call compiles to a loop of its own.
+        if at_hand:
+            _find_buckets(True, whole, *given)
+        elif lineup.doubled:
+            _find_buckets(False, half, *given)
+        else:
+            _find_buckets(False, whole, *given)
+        if node.responses == 1:
+            _add_chunk(lineup.lanes, length, (first, per_lane, 0), batch)
+        else:
+            per_bucket = _quads_per_bucket(node.responses)
+            _add_chunk(lineup.lanes, length, (first, per_lane, max(per_bucket, 1)), batch)
+        first += length
+
+
+@inline
+def _find_buckets(
+    at_hand: bool,
+    offsets: tuple,
     first: int,
-    cases: Array,
+    length: int,
+    grid: Grid,
+    rows: Rows,
     lineup: Lineup,
     node: Node,
     batch: Batch,
 ) -> None:
-    """Add the `cases` at hand, the node's from `first` on. The end buckets take any outliers."""
-    lanes, per_lane = lineup.lanes, _quads_per_lane(count, node)
-    for i in range(len(cases)):
-        place = (values_of(i, lineup, batch) - least) * scale
-        inside = lesser(greater(place, 0.0), count - 1.0)
-        store(batch.bucket, 0, where(place > -np.inf, inside, count))
-        units, weight, at = cases[i].units, cases[i].weight, np.uint64(first + i)
-        if node.responses == 1:
-            terms = quad(units, weight, batch.response[i], abs(batch.response[i]))
-            _add_to_lanes(lanes, (terms, at, per_lane, 1, 0), batch)
+    """Note each row's buckets, and its terms. The end buckets take any outliers."""
+    absent = absent_codes(lineup, batch)
+    for i in range(length):
+        position = rows.start + first + i
+        if at_hand:
+            values = values_of(first + i, lineup, batch)
         else:
-            k = signed(batch.target[i]) - SUMS
-            terms = quad(units, weight, units, weight) * load_quad(_HALVES, k & 1)
-            _add_to_lanes(
-                lanes, (terms, at, per_lane, _quads_per_bucket(node.responses), k >> 1), batch
-            )
+            values = fetch(rows, position, AHEAD, offsets)
+        inside = lesser(greater((values - grid.least) * grid.scale, 0.0), grid.count - 1.0)
+        store(batch.chunk_buckets, i, where(values < absent, inside, grid.count))
+        case = rows.cases[np.uint64(position)]
+        units, weight = case.units, case.weight
+        if node.responses == 1:
+            own = deviation(case, node)
+            store(batch.terms, i, quad(units, weight, own, abs(own)))
+        else:
+            k = signed(node.response_of[np.uint32(case.y)])
+            store(batch.terms, i, quad(units, weight, units, weight) * load_quad(_HALVES, k & 1))
+            batch.parts[i] = k >> 1
 
 
 @inline
-def _add_to_lanes(lanes: int, row: tuple, batch: Batch) -> None:
-    """Whole halves are written out, which halves their cost."""
-    if lanes & 15 == 15:
-        lanes &= UPPER_HALF
-        _add_to_bucket(0, row, batch)
-        _add_to_bucket(1, row, batch)
-        _add_to_bucket(2, row, batch)
-        _add_to_bucket(3, row, batch)
-    if lanes == UPPER_HALF:
-        lanes = 0
-        _add_to_bucket(4, row, batch)
-        _add_to_bucket(5, row, batch)
-        _add_to_bucket(6, row, batch)
-        _add_to_bucket(7, row, batch)
+def _add_chunk(lanes: int, length: int, layout: tuple, batch: Batch) -> None:
+    """Four lanes are taken together where they are all in use."""
     while lanes:
-        _add_to_bucket(lowest_bit(lanes), row, batch)
-        lanes &= lanes - 1
+        lane = lowest_bit(lanes)
+        if lanes >> lane & 0b1111 == 0b1111:
+            lanes ^= 0b1111 << lane
+            for i in range(length):
+                row = i, load_quad(batch.terms, i), layout
+                _add_to_bucket(lane, row, batch)
+                _add_to_bucket(lane + 1, row, batch)
+                _add_to_bucket(lane + 2, row, batch)
+                _add_to_bucket(lane + 3, row, batch)
+        else:
+            lanes ^= 1 << lane
+            for i in range(length):
+                _add_to_bucket(lane, (i, load_quad(batch.terms, i), layout), batch)
 
 
 @inline
 def _add_to_bucket(lane: int, row: tuple, batch: Batch) -> None:
-    terms, at, per_lane, per_bucket, part = row
-    batch.buckets[np.uint64(lane), at] = bucket = np.uint32(batch.bucket[0, np.uint64(lane)])
-    add_to(batch.cells, lane * per_lane + bucket * per_bucket + part, terms)
+    """`per_bucket` is 0 for one response, whose rows have no part to look up."""
+    i, terms, (first, per_lane, per_bucket) = row
+    bucket = np.uint32(batch.chunk_buckets[np.uint64(i), np.uint64(lane)])
+    batch.buckets[np.uint64(lane), np.uint64(first + i)] = bucket
+    cell = bucket * per_bucket + batch.parts[np.uint64(i)] if per_bucket else signed(bucket)
+    add_to(batch.cells, lane * per_lane + cell, terms)
 
 
 @inline

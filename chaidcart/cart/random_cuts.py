@@ -5,6 +5,7 @@ import numpy as np
 from chaidcart.cart.batch import (
     ABOVE,
     ACHIEVED,
+    CHUNK,
     CUT,
     HOPE,
     SIDE,
@@ -27,7 +28,7 @@ from chaidcart.tree.gain import ROWS, Measure
 
 #: A node with over a quarter of the rows, and more than this many, is read twice in chunks. It is
 #: not kept at hand, which would be no faster and take much memory.
-_ALWAYS_AT_HAND, _CHUNK = 32_768, 128
+_ALWAYS_AT_HAND = 32_768
 
 #: The values of up to so many rows are still in the cache when the rows are moved.
 _FEW_ROWS = 256
@@ -40,7 +41,7 @@ def rows_at_hand(n_rows: int) -> int:
 @inline
 def _chunk_length(rows: Rows, batch: Batch) -> int:
     size = rows.end - rows.start
-    return size if size <= len(batch.response) else _CHUNK
+    return size if size <= len(batch.response) else CHUNK
 
 
 @inline
@@ -62,13 +63,7 @@ def draw_cuts(
     cut = least * (1.0 - share) + most * share
     open_step(batch.steps[1], where((least <= cut) & (cut < most), cut, least), node)
     open_step(batch.steps[2], most, node)
-    first = 0
-    while first < size:
-        count, start = min(chunk, size - first), np.uint64(rows.start + first)
-        if chunk < size:
-            gather(rows, first, count, 1, 0, lineup, node, batch)
-        add_to_steps(n_steps, rows.cases[start : start + np.uint64(count)], lineup, node, batch)
-        first += chunk
+    add_to_steps(n_steps, chunk == size, rows, lineup, node, batch)
     score_steps(n_steps, lineup.any_missing, node, measure, batch)
     store(batch.lanes, HOPE, load(batch.lanes, ACHIEVED))
     return Screened(n_steps, 0, False, most)

@@ -27,6 +27,7 @@ from chaidcart.cart.batch import (
     values_of,
 )
 from chaidcart.cart.buckets import (
+    Grid,
     add_to_buckets,
     bound_buckets,
     bucket_count,
@@ -46,7 +47,7 @@ from chaidcart.tree.gain import TIE, Measure
 
 #: Nodes of up to this many rows are gathered whole, and larger ones a chunk at a time, after
 #: a sample has shown the range of their codes.
-STAGED, _CHUNK, _SAMPLE = 2048, 32, 256
+STAGED, _SAMPLE = 2048, 256
 
 #: Comparing every row with every step beats buckets for this many steps, or this many comparisons.
 #: More pay where every lane must be refined.
@@ -78,7 +79,7 @@ def screen(
     n_steps = ((min(widest, size) + lineup.doubled) >> lineup.doubled) + lineup.any_missing
     comparisons = MOST_COMPARISONS if keep else _FEW_COMPARISONS
     bucketed = coarse != 0 or (n_steps > _FEW_STEPS and n_steps * size > comparisons)
-    folded, scale = lineup.doubled and not bucketed, most
+    folded = lineup.doubled and not bucketed
     if bucketed:
         n_steps = bucket_count(size, keep)
         fixed = coarse != 0 and n_steps >= FEW_CODES  # see `is_bucketed_alike`
@@ -90,23 +91,13 @@ def screen(
         open_buckets(n_steps, lanes, node, batch)
         if staged and not lineup.any_missing:  # a constant's sums would wait for each other
             lineup = Lineup(lanes & (least < most), False, lineup.doubled)
+        add_to_buckets(Grid(n_steps, least, scale), staged, rows, lineup, node, batch)
+        buckets_to_steps(n_steps, least, node, batch)
     else:
         _open_steps(n_steps, widest > size, size, least, lineup, node, batch)
         if lineup.any_missing:
             store(batch.steps[np.uint64(n_steps)], LIMIT, most)
-    first = 0
-    while first < size:
-        if not staged:
-            count = min(_CHUNK, size - first)
-            gather(rows, first, count, 1, 2 * _CHUNK, lineup, node, batch)
-        cases = rows.cases[np.uint64(rows.start + first) : np.uint64(rows.start + first + count)]
-        if bucketed:
-            add_to_buckets(n_steps, least, scale, first, cases, lineup, node, batch)
-        else:
-            add_to_steps(n_steps, cases, lineup, node, batch)
-        first += count
-    if bucketed:
-        buckets_to_steps(n_steps, least, node, batch)
+        add_to_steps(n_steps, staged, rows, lineup, node, batch)
     score_steps(n_steps, lineup.any_missing, node, measure, batch)
     hope = load(batch.lanes, ACHIEVED)
     if folded:
