@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,6 +68,11 @@ class Condition:
         )
 
     def __str__(self) -> str:
+        return self._words
+
+    @cached_property
+    def _words(self) -> str:
+        """Kept, since the rules of all the leaves below a node repeat its condition."""
         return self.text()
 
     def text(self, named: bool = True, max_levels: int | None = None) -> str:
