@@ -55,6 +55,13 @@ class Nodes(NamedTuple):
     ranges: Array
 
 
+class Splits(NamedTuple):
+    """The splits and levels of a Grown, which are kept longer than its nodes."""
+
+    records: Array
+    levels: Array
+
+
 @brisk
 def _breadth_first(grown: Grown, order: Array, into: Nodes, classify: bool) -> int:
     """Copy out the nodes that the root leads to. Returns their number."""
@@ -119,7 +126,7 @@ def _count_keys(splits: Array, listed: Array, nominal: Array, counts: Array) -> 
 
 @brisk
 def _copy_splits(
-    grown: Grown,
+    made: Splits,
     listed: Array,
     block: tuple[int, int],
     nominal: Array,
@@ -139,15 +146,15 @@ def _copy_splits(
     cuts = 0
     for s in range(*block):
         for k in range(2):
-            prefetch(grown.splits, listed[min(s + _AHEAD, len(listed) - 1)] + k)
-        split = grown.splits[np.uint32(listed[s])]
+            prefetch(made.records, listed[min(s + _AHEAD, len(listed) - 1)] + k)
+        split = made.records[np.uint32(listed[s])]
         v = np.uint32(split.variable)
         routes[0, s], routes[1, s] = v, split.missing
         figures[0, s] = split.score
         if len(figures) > 1:
             figures[1, s] = split.adjusted
         if nominal[v]:
-            for level in grown.levels[split.low : split.high]:
+            for level in made.levels[split.low : split.high]:
                 entry = _put(table, entry, level >> 1, level & 1, level >> 1, level >> 1)
         else:
             cut = below = above = split.cut
@@ -197,12 +204,12 @@ class Assembler(NamedTuple):
         size = _breadth_first(grown, np.empty(room + 2, np.uint32), nodes, n_classes > 0)
         return Nodes._make(part[:size] for part in nodes)
 
-    def tree(self, nodes: Nodes, grown: Grown, detailed: bool, pool: Pool) -> Tree:
-        """Of `grown`, this reads only splits and levels. `detailed` adds candidates and gaps."""
+    def tree(self, nodes: Nodes, made: Splits, detailed: bool, pool: Pool) -> Tree:
+        """`detailed` adds candidates and gaps."""
         weight, value = nodes.weight, nodes.value
         if self.criterion.n_classes:
             weight, value = self.criterion.weight_and_probabilities(weight, value)
-        splits, measures = self._table(grown, nodes, False, detailed, pool)
+        splits, measures = self._table(made, nodes, False, detailed, pool)
         inner, improvement = np.flatnonzero(nodes.n_children > 0), np.zeros(len(weight))
         if self.surrogates:
             primaries = splits.first[inner]
@@ -213,7 +220,7 @@ class Assembler(NamedTuple):
             nodes.fallback[inner] = weight[2::2] > weight[1::2] * (1 + TIE)
         candidates = None
         if detailed:
-            candidates, (score,) = self._table(grown, nodes, True, detailed, pool)
+            candidates, (score,) = self._table(made, nodes, True, detailed, pool)
             candidates.figures.update(improvement=score)
         return Tree(
             *(self.data.schema, nodes.n_children, splits, nodes.fallback, nodes.stopped),
@@ -223,15 +230,15 @@ class Assembler(NamedTuple):
         )
 
     def _table(
-        self, grown: Grown, nodes: Nodes, offers: bool, with_gaps: bool, pool: Pool
+        self, made: Splits, nodes: Nodes, offers: bool, with_gaps: bool, pool: Pool
     ) -> tuple[SplitTable, Array]:
-        first, listed = np.empty(len(nodes.n) + 1, np.int64), np.empty(len(grown.splits) + 1, "i4")
+        first, listed = np.empty(len(nodes.n) + 1, np.int64), np.empty(len(made.records) + 1, "i4")
         size = _list_splits(nodes, offers, first, listed)
         usable, nominal = self.data.schema.usable.astype(np.int32), self.coded.nominal
         n_blocks = math.ceil(size / max(_CACHED_CUTS, _CUTS_PER_VARIABLE * len(usable)))
         blocks, start = even_slices(size, n_blocks), np.empty(size + 1, np.int64)
         pool.map(
-            lambda block: _count_keys(grown.splits, listed[block], nominal, start[1:][block]),
+            lambda block: _count_keys(made.records, listed[block], nominal, start[1:][block]),
             blocks,
         )
         start[0] = 0
@@ -243,7 +250,7 @@ class Assembler(NamedTuple):
         def write(block: slice) -> None:
             neighbours = np.empty((4, block.stop - block.start), np.int32)
             cuts = _copy_splits(
-                *(grown, listed[:size], (block.start, block.stop)),
+                *(made, listed[:size], (block.start, block.stop)),
                 *(nominal, self.coded.tabulated, self.values),
                 *(routes, figures, start[block.start], (keys, branches, gaps), neighbours),
             )

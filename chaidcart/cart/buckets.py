@@ -61,7 +61,7 @@ _HALVES = np.array([[1.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 1.0]])
 class Grid(NamedTuple):
     """A code's bucket is (code − least) × scale. One more bucket holds the missing values."""
 
-    count: int
+    size: int
     least: Lanes
     scale: Lanes
 
@@ -105,7 +105,7 @@ def add_to_buckets(
     A chunk's buckets are all found before any is added to, so no addition waits for its address.
     """
     half, whole = lane_offsets(batch)
-    first, size, per_lane = 0, rows.end - rows.start, _quads_per_lane(grid.count, node)
+    first, size, per_lane = 0, rows.end - rows.start, _quads_per_lane(grid.size, node)
     while first < size:
         length = min(CHUNK, size - first)
         given = first, length, grid, rows, lineup, node, batch
@@ -144,8 +144,8 @@ def _find_buckets(
             values = values_of(first + i, lineup, batch)
         else:
             values = fetch(rows, position, AHEAD, offsets)
-        inside = lesser(greater((values - grid.least) * grid.scale, 0.0), grid.count - 1.0)
-        store(batch.chunk_buckets, i, where(values < absent, inside, grid.count))
+        inside = lesser(greater((values - grid.least) * grid.scale, 0.0), grid.size - 1.0)
+        store(batch.chunk_buckets, i, where(values < absent, inside, grid.size))
         case = rows.cases[np.uint64(position)]
         units, weight = case.units, case.weight
         if node.responses == 1:

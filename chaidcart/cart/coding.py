@@ -1,6 +1,6 @@
 """Predictors as codes, made once and shared by every fold and every tree."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,6 +61,16 @@ class Values(NamedTuple):
 _UNTABULATED = Bins(np.empty(0), np.empty(0))
 
 
+class _Dense(NamedTuple):
+    """Variables that were coded cell by cell, in order."""
+
+    codes: Array
+    #: For each: the code of a missing value, its values, and its unusual ones if it is listed.
+    sizes: list[float]
+    tables: list[Bins]
+    found: list[Found | None]
+
+
 def code_predictors(
     data: Dataset, max_bins: int | None, keep_values: bool, sort_all: bool, n_threads: int
 ) -> tuple[Coded, Values]:
@@ -69,50 +79,34 @@ def code_predictors(
     columns = [data.schema.columns[j] for j in usable.tolist()]
     numeric = np.array([column.kind == "numeric" for column in columns], bool)
     most = -1 if keep_values or sort_all else most_unusual(n_rows, data.schema.target.n_classes)
-    sizes: Array = np.empty(len(usable), np.float64 if keep_values else np.uint32)
     is_sparse = np.zeros(len(usable), bool)
     if data.sparse is not None and max_bins is None:
         is_sparse = numeric & (np.diff(data.sparse.indptr)[usable] <= most)
-    dense = np.flatnonzero(~is_sparse)
-    _refuse_too_large(data, len(dense))
-    given = _given_values(data, by_row=False) if keep_values else None
-    codes = empty_matrix((len(dense), n_rows), sizes.dtype) if given is None else given
+    dense, sparse = np.flatnonzero(~is_sparse), np.flatnonzero(is_sparse)
 
-    def code(c: int) -> tuple[Bins, Found | None]:
-        v = dense[c]
-        if given is not None:
-            sizes[v] = np.inf
-            return _UNTABULATED, None
-        sizes[v], bins = _code_column(data, usable[v], max_bins, codes[c])
-        may_list = numeric[v] and sizes[v] <= most + 1
-        return bins, find_unusual(v, codes[c], sizes[v], most) if may_list else None
-
-    results = threads.run(code, range(len(dense)), n_threads)
-    tables, parts = [bins for bins, _ in results], [found for _, found in results if found]
-    first, tabulated = np.zeros(len(usable), np.int64), is_sparse.copy()
-    starts = offsets([len(table.low) for table in tables])
-    first[dense], tabulated[dense] = starts[:-1], starts[1:] > starts[:-1]
-    column = np.full(len(usable), NONE)
-    kept = [c for c, (_, found) in enumerate(results) if not found]
-    column[dense[kept]] = np.arange(len(kept))
-    if is_sparse.any():
-        variables = np.flatnonzero(is_sparse)
-        found, sizes[variables], values = rank_sparse(data.sparse[:, usable[variables]], variables)
-        first[variables] = starts[-1] + offsets(sizes[variables])[:-1]
-        parts.append(found)
+    codes, own_sizes, tables, found = _code_dense(
+        data, dense, max_bins, keep_values, most, n_threads
+    )
+    sizes, first = np.empty(len(usable), codes.dtype), np.zeros(len(usable), np.int64)
+    starts, tabulated = offsets([len(table.low) for table in tables]), is_sparse.copy()
+    sizes[dense], first[dense], tabulated[dense] = own_sizes, starts[:-1], np.diff(starts) > 0
+    listed, kept = [part for part in found if part], [c for c, part in enumerate(found) if not part]
+    if len(sparse):
+        part, sizes[sparse], values = rank_sparse(data.sparse[:, usable[sparse]], sparse)
+        first[sparse] = starts[-1] + offsets(sizes[sparse])[:-1]
+        listed.append(part)
         tables.append(Bins(values, values))
-    low = high = np.concatenate([np.empty(0), *(table.low for table in tables)])
-    if max_bins is not None:
-        high = np.concatenate([np.empty(0), *(table.high for table in tables)])
-    nominal = data.schema.nominal[usable]
+
+    column, nominal = np.full(len(usable), NONE), data.schema.nominal[usable]
+    column[dense[kept]] = np.arange(len(kept))
     counted = nominal | (column == NONE)
-    matrix = narrowed(codes, kept, sizes[dense[kept]].max(initial=0))
+    by_variable = as_codes(narrowed(codes, kept, sizes[dense[kept]].max(initial=0)))
     coded = Coded(
-        by_variable=as_codes(matrix),
-        by_row=as_codes(matrix),
+        by_variable=by_variable,
+        by_row=by_variable,
         n_rows=n_rows,
         column=column,
-        unusual=arranged(parts, len(usable), n_rows),
+        unusual=arranged(listed, len(usable), n_rows),
         missing_code=sizes,
         has_missing=np.array([column.has_missing for column in columns], bool),
         has_ties=~numeric | (sizes < n_rows),
@@ -120,7 +114,39 @@ def code_predictors(
         slot=np.where(counted, NONE, np.cumsum(~counted) - 1),
         tabulated=tabulated,
     )
-    return coded, Values(first, low, high)
+    return coded, _joined_values(first, tables, binned=max_bins is not None)
+
+
+def _code_dense(
+    data: Dataset,
+    variables: Array,
+    max_bins: int | None,
+    keep_values: bool,
+    most: int,
+    n_threads: int,
+) -> _Dense:
+    """A numeric variable is listed if at `most` so many of its rows lack its commonest value."""
+    count = len(variables)
+    if keep_values and (given := _given_values(data, by_row=False)) is not None:
+        return _Dense(given, [np.inf] * count, [_UNTABULATED] * count, [None] * count)
+    _refuse_too_large(data, count)
+    codes = empty_matrix((count, data.n_rows), np.float64 if keep_values else np.uint32)
+
+    def code(c: int) -> tuple[float, Bins, Found | None]:
+        j = data.schema.usable[variables[c]]
+        size, bins = _code_column(data, j, max_bins, codes[c])
+        may_list = data.schema.columns[j].kind == "numeric" and size <= most + 1
+        found = find_unusual(variables[c], codes[c], int(size), most) if may_list else None
+        return size, bins, found
+
+    results: list[Any] = threads.run(code, range(count), n_threads)
+    return _Dense(codes, *([result[k] for result in results] for k in range(3)))
+
+
+def _joined_values(first: Array, tables: list[Bins], binned: bool) -> Values:
+    low = np.concatenate([np.empty(0), *(table.low for table in tables)])
+    high = np.concatenate([np.empty(0), *(table.high for table in tables)]) if binned else low
+    return Values(first, low, high)
 
 
 def _given_values(data: Dataset, by_row: bool) -> Array | None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from chaidcart import threads
-from chaidcart.cart.assembly import Assembler
+from chaidcart.cart.assembly import Assembler, Splits
 from chaidcart.cart.branches import grow_tree
 from chaidcart.cart.codes import column_of
 from chaidcart.cart.coding import Coded, code_predictors, with_rows
@@ -114,15 +114,11 @@ class TreeGrower:
     ) -> tuple[Tree, Array]:
         """A tree, and each node's weight × impurity. `detailed` keeps the candidate splits."""
         settings = self.settings._replace(
-            seed=int(seed), least_impurity=float(least_impurity), own_rows_only=fold
+            seed=int(seed),
+            least_impurity=float(least_impurity),
+            own_rows_only=fold,
+            **self._candidate_limits(detailed, candidates_from),
         )
-        if candidates_from is not None:
-            settings = settings._replace(candidates_from=candidates_from)
-        elif detailed:
-            settings = settings._replace(
-                candidates_from=_CANDIDATES_FROM if self._is_long else 0.0,
-                candidates_down_to=_CANDIDATES_DOWN_TO if self._is_wide else UNLIMITED,
-            )
         try:
             room = self._spare_rooms.get_nowait()
         except Empty:
@@ -142,12 +138,23 @@ class TreeGrower:
         self._nodes_per_row = max(self._nodes_per_row, len(grown.nodes) / len(sample.side))
         if len(grown.nodes) > _LARGE_TREE:
             room = Room(keeps=self._many_trees)
-        del sample, job
+        del sample, job  # each step frees what it has read, to keep the peak low
         nodes = self.assembler.nodes(grown, detailed, whole_weights)
-        grown = grown._replace(nodes=grown.nodes[:0].copy(), totals=grown.totals[:0].copy())
-        tree = self.assembler.tree(nodes, grown, detailed, pool)
+        made = Splits(grown.splits, grown.levels)
+        del grown
+        tree = self.assembler.tree(nodes, made, detailed, pool)
         self._spare_rooms.put(room)
         return tree, nodes.impurity
+
+    def _candidate_limits(self, detailed: bool, candidates_from: float | None) -> dict[str, Any]:
+        if candidates_from is not None:
+            return {"candidates_from": candidates_from}
+        if not detailed:
+            return {}
+        return {
+            "candidates_from": _CANDIDATES_FROM if self._is_long else 0.0,
+            "candidates_down_to": _CANDIDATES_DOWN_TO if self._is_wide else UNLIMITED,
+        }
 
     @property
     def _is_long(self) -> bool:

@@ -105,8 +105,9 @@ class Predictors:
         if self.sparse is not None or not self.schema.all_numeric:
             return None
         matrix = _joined(self.columns) if isinstance(self.columns, list) else self.columns.matrix.T
-        plain = matrix is not None and matrix.dtype == np.float64 and matrix.flags.aligned
-        return matrix if plain and min(matrix.strides) > 0 else None
+        if matrix is None or matrix.dtype != np.float64:
+            return None
+        return matrix if matrix.flags.aligned and min(matrix.strides) > 0 else None
 
     def cells(self, rows: Array, variables: Array) -> Array:
         """The number or code in column `variables[i]` of the rows `rows[:, i]`, for each i."""
