@@ -53,6 +53,36 @@ def test_imports_run_one_way():
     assert upward == set()
 
 
+def test_kernels_return_to_python_nothing_that_ctrl_c_can_break():
+    """numba runs Python to build a named tuple, or arrays in a tuple, and ignores its errors."""
+    unsafe = set()
+    sources = {path: ast.parse(path.read_text("utf-8")) for path in ROOT.glob("chaidcart/**/*.py")}
+    functions = [
+        (path, node, {ast.unparse(decorator) for decorator in node.decorator_list})
+        for path, source in sources.items()
+        for node in ast.walk(source)
+        if isinstance(node, ast.FunctionDef)
+    ]
+    kernels = {"jit", "lean", "brisk", "spliced"}
+
+    def known_as(path, name):
+        return (path if name.startswith("_") else None), name
+
+    named_in_python = {
+        known_as(path, getattr(node, "id", None) or node.attr)
+        for path, function, decorators in functions
+        if not decorators & {*kernels, "inline"}
+        for node in ast.walk(function)
+        if isinstance(node, ast.Name | ast.Attribute)
+    }
+    for path, function, decorators in functions:
+        if decorators & kernels and known_as(path, function.name) in named_in_python:
+            plain = r"None|Array|np\.\w+|(tuple\[)?((int|float|bool)(, )?)+\]?"
+            if not re.fullmatch(plain, ast.unparse(function.returns)):
+                unsafe.add(function.name)
+    assert unsafe == set()
+
+
 def test_heavy_libraries_load_only_when_used():
     code = "import sys, chaidcart as cc; [getattr(cc, n) for n in cc.__all__]; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()

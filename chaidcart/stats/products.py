@@ -4,6 +4,7 @@ Each group of a variable's categories has a cell for every class or, for a numer
 weight and its weighted deviation. The flat tables are those of `chaidcart.stats.runs`.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -20,15 +21,15 @@ from chaidcart.lanes import (
     store,
     where,
 )
+from chaidcart.machine import aligned_zeros
 from chaidcart.stats.design_based import ALONE, TOGETHER
 from chaidcart.stats.runs import (
     Runs,
     add_short_run,
     add_to_long_run,
     end_long_run,
-    finished_table,
+    finish_table,
     new_runs,
-    vector_zeros,
 )
 
 Array = np.ndarray
@@ -91,13 +92,21 @@ class Sums(NamedTuple):
 def lay_out(variables: list[int], positions: list[Array], width: int, n_rows: int) -> Cells:
     """Give `width` cells to each group. A category's position is its group, or -1 if empty."""
     sizes = np.array([len(position) for position in positions])
-    return _number_cells(np.array(variables) * n_rows, np.concatenate(positions), sizes, width)
+    cells = Cells(
+        groups=np.zeros(len(sizes), np.int64),
+        first=np.zeros(len(sizes) + 1, np.int64),
+        starts=np.empty((len(sizes), 2), np.uint64),
+        of_category=np.empty(sum(map(len, positions)), np.uint32),
+    )
+    _number_cells(np.array(variables) * n_rows, np.concatenate(positions), sizes, width, cells)
+    return cells
 
 
-@jit
-def _number_cells(codes_start: Array, position: Array, sizes: Array, width: int) -> Cells:
-    groups, first = np.zeros(len(sizes), np.int64), np.zeros(len(sizes) + 1, np.int64)
-    starts, of_category = np.empty((len(sizes), 2), np.uint64), np.empty(len(position), np.uint32)
+@lean
+def _number_cells(
+    codes_start: Array, position: Array, sizes: Array, width: int, cells: Cells
+) -> None:
+    groups, first, starts, of_category = cells
     begin = 0
     for v in range(len(sizes)):
         for category in range(begin, begin + sizes[v]):
@@ -105,7 +114,6 @@ def _number_cells(codes_start: Array, position: Array, sizes: Array, width: int)
             groups[v] = max(groups[v], position[category] + 1)
         first[v + 1] = first[v] + (groups[v] * width + LANES - 1) // LANES * LANES
         starts[v, 0], starts[v, 1], begin = codes_start[v], begin, begin + sizes[v]
-    return Cells(groups, first, starts, of_category)
 
 
 class _Noted(NamedTuple):
@@ -168,32 +176,43 @@ def _move_totals(sums: Array, strata: Runs, clusters: Runs, to_cluster: bool) ->
             store(sums, (cell >> 1) + k, where(_ALL_BUT_TOTALS, load(sums, (cell >> 1) + k), 0.0))
 
 
-@jit
 def sum_products(sample: SurveyRows, cells: Cells, clusters: Array, strata: Strata) -> Sums:
     """The products over units, clusters and strata.
 
     `clusters` holds each one's first place among the rows, and then the end of the last.
     """
-    first, stride, products = cells.first, 0, 0
+    first = cells.first.tolist()
+    size, stride = first[-1], max(end - start for start, end in pairwise(first))
+    by_cell = aligned_zeros((2, size, QUAD))
+    tables = aligned_zeros((1 + bool(len(clusters)), size * (stride + 1)))
+    sums = Sums(by_cell[0], tables[1:].ravel(), tables[0], stride)
+    _fill_sums(sample, cells, clusters, strata, by_cell, sums)
+    return sums
+
+
+@jit
+def _fill_sums(
+    sample: SurveyRows, cells: Cells, clusters: Array, strata: Strata, by_cell: Array, sums: Sums
+) -> None:
+    first, stride, products = cells.first, sums.stride, 0
     size, n_variables, numeric = first[-1], len(first) - 1, len(sample.numbers) > 0
     for v in range(n_variables):
-        stride = max(stride, first[v + 1] - first[v])
         products += (first[v + 1] - first[v]) * (first[v + 1] - first[v] + 4 * LANES)
     longest = 1 + int(np.sqrt(products / n_variables / _SCATTER_COST))
     noted = _Noted(np.empty((longest, n_variables), np.uint32), np.empty((longest, 2)))
-    by_cluster = new_runs(first if len(clusters) else first[:1], stride, numeric)
-    by_stratum = new_runs(first, stride, numeric)
-    sums = vector_zeros(2 * size * QUAD).reshape(2, size, QUAD)
-    _add_strata(sample, cells, clusters, strata, by_cluster, by_stratum, sums, noted)
-    units, table = sums[0], finished_table(by_cluster)
+    by_cluster = new_runs(sums.clusters, first if len(clusters) else first[:1], stride, numeric)
+    by_stratum = new_runs(sums.strata, first, stride, numeric)
+    _add_strata(sample, cells, clusters, strata, by_cluster, by_stratum, by_cell, noted)
+    finish_table(by_cluster)
+    finish_table(by_stratum)
+    units, table = sums.units, sums.clusters
     for cell in range(size if len(clusters) else 0):
         table[cell * (stride + 1)] += units[cell, _CLUSTER_SQUARE]
         if numeric and cell % 2:
             table[cell * (stride + 1) - 1] += units[cell, UNIT_PRODUCT]
             units[cell, UNIT_PRODUCT] = 0.0
         for k in range(QUAD):
-            units[cell, k] += sums[1, cell, k]
-    return Sums(units, table, finished_table(by_stratum), stride)
+            units[cell, k] += by_cell[1, cell, k]
 
 
 @lean

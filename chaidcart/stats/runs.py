@@ -33,7 +33,7 @@ class Runs(NamedTuple):
 
 
 @jit
-def vector_zeros(size: int) -> Array:
+def _vector_zeros(size: int) -> Array:
     """Zeros that start at a cache line, so that no vector in them lies across two."""
     room = np.zeros(size + LANES)
     skipped = -signed(room.ctypes.data // 8) % LANES
@@ -41,10 +41,11 @@ def vector_zeros(size: int) -> Array:
 
 
 @jit
-def new_runs(first: Array, stride: int, numeric: bool) -> Runs:
+def new_runs(table: Array, first: Array, stride: int, numeric: bool) -> Runs:
+    """`table` is size × (stride + 1) zeros."""
     size = first[-1]
-    table, blocks = vector_zeros(size * (stride + 1)), vector_zeros(size * (stride + 2) * numeric)
-    totals = vector_zeros(_BATCH * size).reshape(_BATCH, size)
+    blocks = _vector_zeros(size * (stride + 2) * numeric)
+    totals = _vector_zeros(_BATCH * size).reshape(_BATCH, size)
     return Runs(table, stride, first, blocks, totals, np.empty(_BATCH), np.zeros(1, np.int64))
 
 
@@ -124,8 +125,8 @@ def end_long_run(runs: Runs, scale: float) -> None:
 
 
 @jit
-def finished_table(runs: Runs) -> Array:
-    """The table, with the waiting runs and the blocks added to it."""
+def finish_table(runs: Runs) -> None:
+    """Add the waiting runs and the blocks to the table."""
     _add_waiting(runs)
     first, stride = runs.first, runs.stride
     for v in range(len(first) - 1 if len(runs.blocks) else 0):
@@ -133,4 +134,3 @@ def finished_table(runs: Runs) -> Array:
             for b in range(first[v], first[v + 1]):
                 block = a // 2 * (stride // 2) + b // 2
                 runs.table[a * stride + b] += runs.blocks[QUAD * block + a % 2 * 2 + b % 2]
-    return runs.table
