@@ -332,7 +332,7 @@ def test_a_row_that_may_be_title_or_header_is_not_guessed(text, line, names, tmp
     assert cc.read(tmp_path / "a.csv", header_line=line).columns.tolist() == names
 
 
-AGES = "region,age\nNorth,31\nSouth,45\nNorth,22\n"
+AGES = "region,age\nNorth,31\nSouth,45\nNorth,22\nSouth,2\n"
 
 
 @pytest.mark.parametrize(
@@ -340,7 +340,7 @@ AGES = "region,age\nNorth,31\nSouth,45\nNorth,22\n"
     [
         "Source: ONS,\n",
         ",\nNotes:,\nAdults only,\n",
-        "Total,98\n* Provisional figures,\n",
+        "Total,100\n* Provisional figures,\n",
         "\nFigures may not sum due to rounding,\n",
     ],
 )
@@ -355,20 +355,43 @@ def test_footnotes_are_left_out_with_a_warning(footer, suffix, tmp_path):
     with pytest.warns(UserWarning, match="footnote|totals") as caught:
         frame = cc.read(path)
     assert "footnote" in str(caught[0].message)
-    assert frame["age"].tolist() == [31, 45, 22] and frame["age"].dtype == np.int64
+    assert frame["age"].tolist() == [31, 45, 22, 2] and frame["age"].dtype == np.int64
 
 
 @pytest.mark.parametrize("last", ["West", "North", "Yorkshire and Humber", "#1042", "*"])
 def test_a_last_row_with_one_answer_is_kept(last, tmp_path):
     (tmp_path / "a.csv").write_text(f"{AGES}{last},\n")
-    assert cc.read(tmp_path / "a.csv")["region"].tolist() == ["North", "South", "North", last]
+    assert cc.read(tmp_path / "a.csv")["region"].tolist() == ["North", "South"] * 2 + [last]
 
 
 @pytest.mark.parametrize(
     ("above", "first_name"),
-    [("# wave 2, final\n", "region"), ("#a,b\n# c, d\n\n", "region"), ("# ", "# region")],
+    [("# wave 2, final\n", "region"), ("##a,b\n# c, d\n\n", "region"), ("# ", "# region")],
 )
 def test_comments_as_wide_as_the_table_are_not_its_header(above, first_name, tmp_path):
     (tmp_path / "a.csv").write_text(above + AGES)
-    expected = {first_name: ["North", "South", "North"], "age": [31, 45, 22]}
+    expected = {first_name: ["North", "South"] * 2, "age": [31, 45, 22, 2]}
     assert cc.read(tmp_path / "a.csv").to_dict("list") == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#id,colour\nA1,teal\nA2,red\nA3,red\n",
+        "# name,born\nAnn,1990\nBob,1985\nCy,1971\n",
+        "# of kids,rooms\n2,3\n0,1\n4,6\n",
+        "#tag,n\n#a,1\n#b,2\nother,n/a\nmore,4\n",
+        "# x,y\n1.5e+00,2.5e-01\n3.5e+00,4.5e-01\n",
+        "#item,share\nA,12%\nB,3%\n",
+        "#id,score\nA1,NA\nA2,3\nA3,4\n",
+        "#SampleID,Barcode\nfirst,ACGT\nsecond,TTGA\n",
+        "country,gdp\nPeru,1\nChad,2\nSaint Vincent and the Grenadines,\nSpain,\n",
+        "answer,n\n(a) Very good,1\n(b) Quite good,2\n(c) Not good,\n",
+        "comment,score\n,1\n,2\n,3\nI did not like it,\n",
+        AGES + "Somewhere in the far north,\nNorth,\n",
+    ],
+)
+def test_rows_that_only_resemble_notes_are_kept(text, tmp_path):
+    (tmp_path / "a.csv").write_text(text)
+    frame, (header, *rows) = cc.read(tmp_path / "a.csv"), text.splitlines()
+    assert frame.columns.tolist() == header.split(",") and len(frame) == len(rows)

@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -96,27 +97,29 @@ def _rows_equal_to(cells: Sequence[str], columns: Sequence[pa.ChunkedArray]) -> 
 
 
 def _count_footnotes(columns: Sequence[pa.ChunkedArray], rows: np.ndarray) -> int:
-    """How many of the last rows are notes: words in the first cell alone, and in no row above.
+    """How many of the last rows are notes, with words in their first cell alone.
 
-    A respondent may have answered nothing else either. So the first note must also start like
-    one, or be a sentence among far shorter values.
+    A respondent may have answered nothing else either. So the first note must also be unlike all
+    the values above it: start like a note, or be a sentence under short labels that recur.
     """
-    alone = 0
-    for row in rows[:0:-1][: _MOST_FOOTNOTES * (len(columns) > 1)].tolist():
-        text, *others = (column[row].as_py().strip() for column in columns)
-        if any(others) or not re.search(r"[^\W\d]{2}", text):
-            break
-        alone += 1
-    if not alone:
+    upwards = (_lone_words(columns, row) for row in rows[:0:-1][:_MOST_FOOTNOTES].tolist())
+    texts = list(takewhile(bool, upwards))[::-1]
+    if len(texts) in (0, _MOST_FOOTNOTES):
         return 0
-    above = trim(columns[0].take(rows[:-alone]))
-    longest = pc.max(pc.utf8_length(above)).as_py()
-    for count in range(alone, 0, -1):
-        text = columns[0][int(rows[-count])].as_py().strip()
+    above = trim(columns[0].take(rows[: -len(texts)]))
+    labels = pc.unique(above).to_pylist()
+    longest, noted = max(map(len, labels)), any(map(_NOTE.match, labels))
+    recurring = longest > 0 and 2 * len(labels) <= len(above)
+    for i, text in enumerate(texts):
         sentence = len(text.split()) >= _WORDS_IN_A_SENTENCE and len(text) > 2 * longest
-        if (sentence or _NOTE.match(text)) and pc.index(above, text).as_py() < 0:
-            return count
+        if (_NOTE.match(text) and not noted) or (sentence and recurring):
+            return 0 if set(texts[i:]) & set(labels) else len(texts) - i
     return 0
+
+
+def _lone_words(columns: Sequence[pa.ChunkedArray], row: int) -> str:
+    text, *others = (column[row].as_py().strip() for column in columns)
+    return text if others and not any(others) and re.search(r"[^\W\d]{2}", text) else ""
 
 
 def _is_total(columns: Sequence[pa.ChunkedArray], row: int) -> bool:

@@ -67,14 +67,20 @@ def find_header(rows: Sequence[Sequence[str]], place: Callable[[int], str], widt
 
 
 def _below_comments(rows: Sequence[Sequence[str]], header: int, place: Callable[[int], str]) -> int:
-    """A line that starts with # may be the header, or a comment with as many separators."""
+    """A line that starts with "# " is the header, unless it is a comment as wide as the table.
+
+    That shows in a next row of nothing but names, over a column of numbers.
+    """
     lines = [i for i in range(header, len(rows)) if filled(rows[i])]
-    below = next((i for i in lines if not re.match(r"\s*#.", "".join(rows[i][:1]))), header)
-    if below == header or _data_cells(rows, below):
+    below = next((i for i in lines if not re.match(r"\s*#[# ]", rows[i][0])), header)
+    passed = (cell.strip() for i in lines if header < i <= below for cell in rows[i])
+    if below == header or any(cell in NO_VALUE or _FIGURES.fullmatch(cell) for cell in passed):
         return header
     if _heads_numbers(rows, below):
         return below
-    raise _title_or_header(place(header), place(below))
+    if _stands_out(rows, below) and not _data_cells(rows, below):
+        raise _title_or_header(place(header), place(below))
+    return header
 
 
 def _title_or_header(upper: str, lower: str) -> ValueError:
