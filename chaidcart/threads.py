@@ -102,7 +102,7 @@ class Pool:
 
         With items that are at hand, the caller is one of the threads, since it is already awake.
         """
-        if self.threads == 1 or not isinstance(items, Sequence):
+        if not isinstance(items, Sequence):
             return list(self.stream(task, items))
         turns = iter(range(len(items)))
         results: list[Any] = [None] * len(items)

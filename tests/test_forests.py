@@ -290,3 +290,14 @@ def test_codes_laid_by_row_are_all_there(n_columns, highest):
     starts = np.arange(n_columns)[:, None] * laid.column_step + np.arange(201) * laid.row_step
     words = sum(laid.data[starts + byte].astype(np.int64) << 8 * byte for byte in range(4))
     assert np.array_equal(words & laid.mask, codes)
+
+
+def test_extra_trees_do_not_depend_on_which_thread_grew_the_one_before():
+    """A node here has about a quarter of the rows, where they stop being read in chunks."""
+    rng, n = np.random.default_rng(0), 300_000
+    values = rng.normal(size=(n, 3))
+    values[:, 0] = np.arange(n) < 0.2575 * n
+    y = 9 * values[:, 0] + values[:, 1] + rng.normal(size=n)
+    model = cc.ExtraTreesRegressor(20, bootstrap=True, max_features=None, max_depth=2)
+    one, two = (model.set_params(n_jobs=k).fit(values, y).importance() for k in (1, 2))
+    assert one.equals(two)

@@ -44,8 +44,8 @@ MISSING, LANE_MISSING, TRIAL = range(3)
 UPPER_HALF = 0b11110000
 
 #: Rows that are not all at hand are taken a CHUNK at a time, and asked for this far AHEAD.
-CHUNK, AHEAD = 256, 64
-_SHORT_CHUNK = 32
+#: Comparing them with steps is so quick that shorter chunks are needed to hide their fetching.
+CHUNK, AHEAD, _SHORT_CHUNK = 256, 64, 32
 
 
 class Batch(NamedTuple):

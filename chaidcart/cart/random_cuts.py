@@ -34,19 +34,21 @@ _ALWAYS_AT_HAND = 32_768
 _FEW_ROWS = 256
 
 
-def rows_at_hand(n_rows: int) -> int:
-    return min(n_rows, max(n_rows // 4, _ALWAYS_AT_HAND))
-
-
 @inline
-def _chunk_length(rows: Rows, batch: Batch) -> int:
-    size = rows.end - rows.start
-    return size if size <= len(batch.response) else CHUNK
+def rows_at_hand(n_rows: int) -> int:
+    """It depends on the data alone, since chunks round their sums differently."""
+    return max(n_rows // 4, _ALWAYS_AT_HAND)
 
 
 @inline
 def draw_cuts(
-    rows: Rows, lineup: Lineup, node: Node, measure: Measure, batch: Batch, state: np.uint64
+    rows: Rows,
+    at_hand: bool,
+    lineup: Lineup,
+    node: Node,
+    measure: Measure,
+    batch: Batch,
+    state: np.uint64,
 ) -> Screened:
     """Cut each lane uniformly between its extremes. Here a code is the value itself.
 
@@ -54,7 +56,8 @@ def draw_cuts(
     """
     for lane in range(LANES):
         batch.lanes[CUT, lane] = uniform(scramble(state + np.uint64(lane)))
-    size, chunk, n_steps = rows.end - rows.start, _chunk_length(rows, batch), 1 + lineup.any_missing
+    size, n_steps = rows.end - rows.start, 1 + lineup.any_missing
+    chunk = size if at_hand else CHUNK
     least, most, first = in_all_lanes(np.inf), in_all_lanes(-np.inf), 0
     while first < size:
         low, high = gather(rows, first, min(chunk, size - first), 1, 0, lineup, node, batch)
@@ -63,7 +66,7 @@ def draw_cuts(
     cut = least * (1.0 - share) + most * share
     open_step(batch.steps[1], where((least <= cut) & (cut < most), cut, least), node)
     open_step(batch.steps[2], most, node)
-    add_to_steps(n_steps, chunk == size, rows, lineup, node, batch)
+    add_to_steps(n_steps, at_hand, rows, lineup, node, batch)
     score_steps(n_steps, lineup.any_missing, node, measure, batch)
     store(batch.lanes, HOPE, load(batch.lanes, ACHIEVED))
     return Screened(n_steps, 0, False, most)
@@ -78,8 +81,8 @@ def offer_drawn(split: np.record, lane: int, batch: Batch) -> None:
 
 @inline
 def send_by_lane(split: np.record, lane: int, sides: Array, lineup: Lineup, batch: Batch) -> bool:
-    """Give the node's rows their sides, if their values are at hand and that pays."""
-    if not _FEW_ROWS < len(sides) <= len(batch.response):
+    """Give the node's rows their sides, while their values are at hand, if that pays."""
+    if len(sides) <= _FEW_ROWS:
         return False
     cut, missing = split.cut, split.missing
     for i in range(len(sides)):

@@ -7,7 +7,13 @@ from chaidcart.cart.coding import Coded
 from chaidcart.cart.cuts import centre_rows, offer_scanned
 from chaidcart.cart.levels import count_levels
 from chaidcart.cart.offers import keep_split, offer_pair, record_levels
-from chaidcart.cart.random_cuts import draw_cuts, draw_subset, offer_drawn, send_by_lane
+from chaidcart.cart.random_cuts import (
+    draw_cuts,
+    draw_subset,
+    offer_drawn,
+    rows_at_hand,
+    send_by_lane,
+)
 from chaidcart.cart.screening import Screened, offer_screened, screen
 from chaidcart.cart.state import NONE, Growth, Node, Rows, Settings, Workspace
 from chaidcart.cart.steps import choose_steps
@@ -71,6 +77,7 @@ def search_node(
         centre_rows(rows, node, work)
     tried, wanted, settled = 0, min(settings.variables_per_split, len(variables)), False
     winning_lane, winners = NONE, Lineup(0, False, False)
+    at_hand = rows.end - rows.start <= rows_at_hand(coded.n_rows)  # for random cuts
     while tried < len(variables) and not (settled or (tried >= wanted and primary != NONE)):
         first, tried = tried, min(tried + LANES, wanted if tried < wanted else len(variables))
         if settings.shuffle:
@@ -81,8 +88,8 @@ def search_node(
             if screens is not None:
                 screened = screen(rows, lineup, keep, node, measure, batch)
             if at_random is not None:
-                winning_lane = NONE
-                screened = draw_cuts(rows, lineup, node, measure, batch, ~state + np.uint64(first))
+                winning_lane, stream = NONE, ~state + np.uint64(first)
+                screened = draw_cuts(rows, at_hand, lineup, node, measure, batch, stream)
             competing = not keep and forced < 0 and first < wanted
             hopeful, rival = _shortlist(lineup, screened, competing, floor if keep else best, batch)
         waiting |= hopeful
@@ -120,7 +127,7 @@ def search_node(
                     winning_lane, winners = lane if hopeful >> lane & 1 else NONE, lineup
                     settled = first >= wanted or not (keep or beats(record.impurity, best))
     record.primary, record.last_offer = primary, used.splits
-    if at_random is not None and winning_lane != NONE:
+    if at_random is not None and at_hand and winning_lane != NONE:
         own = sides[np.uint64(rows.start) : np.uint64(rows.end)]
         record.sent = send_by_lane(growth.splits[primary], winning_lane, own, winners, batch)
     if settings.shuffle:

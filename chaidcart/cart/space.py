@@ -89,7 +89,7 @@ def new_workspace(coded: Coded, settings: Settings, method: Method, size: int) -
         n_steps = min(n_steps, _MOST_SUMS // responses)
         staged, bucketed = min(size, STAGED), size
     elif method is Method.RANDOM:
-        staged, n_steps = rows_at_hand(size), 2
+        staged, n_steps = min(size, rows_at_hand(coded.n_rows)), 2
     sorts = (ordered and method in (Method.SCREENING, Method.SORTING)) or len(coded.unusual.usual)
     keys, digits = sorting_space(size if sorts else 0)
     return Workspace(

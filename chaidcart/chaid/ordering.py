@@ -9,6 +9,9 @@ from chaidcart.data.schema import Array
 from chaidcart.jit import lean
 from chaidcart.threads import Pool, even_slices
 
+#: A further thread keeps counts of its own, which pays only with so many rows to each.
+_ROWS_PER_COUNT = 16
+
 
 def design_order(design: Design, pool: Pool) -> Array | None:
     """The rows by stratum and cluster, and otherwise as they came; None if they are so already.
@@ -18,8 +21,9 @@ def design_order(design: Design, pool: Pool) -> Array | None:
     key = design.strata if design.cluster is None else design.cluster
     if key is None or (key[1:] >= key[:-1]).all():
         return None
-    parts, order = even_slices(len(key), pool.threads), np.empty(len(key), np.uint32)
-    counts = np.zeros((len(parts), key.max() + 1), np.int64)
+    size, order = key.max() + 1, np.empty(len(key), np.uint32)
+    parts = even_slices(len(key), min(pool.threads, len(key) // (_ROWS_PER_COUNT * size) + 1))
+    counts = np.zeros((len(parts), size), np.int64)
     pool.map(lambda k: _count(key[parts[k]], counts[k]), range(len(parts)))
     ahead = np.ascontiguousarray(counts.T.cumsum().reshape(-1, len(parts)).T - counts)
     pool.map(lambda k: _place(key[parts[k]], parts[k].start, ahead[k], order), range(len(parts)))
