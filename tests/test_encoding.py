@@ -117,3 +117,16 @@ def test_the_extremes_of_a_long_column_are_found_anywhere(place, odd):
 
 def test_a_long_column_of_missing_values_has_no_extremes():
     np.testing.assert_equal(extremes(np.full(100_003, np.nan)), (np.nan, np.nan, True))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64])
+@pytest.mark.parametrize("place", [0, 77, -1])
+def test_the_extremes_of_a_long_matrix_are_found_anywhere(dtype, place):
+    matrix = np.random.default_rng(0).integers(9, size=(100_003, 4)).astype(dtype)
+    matrix[place, :2] = -5, 50
+    floats = matrix.dtype.kind == "f"
+    if floats:
+        matrix[place, 2] = matrix[:, 3] = np.nan
+    last = (np.nan, np.nan) if floats else (0, 8)
+    expected = [-5, 0, 0, last[0]], [8, 50, 8, last[1]], [False, False, floats, floats]
+    np.testing.assert_equal([part.tolist() for part in extremes(matrix)], list(expected))

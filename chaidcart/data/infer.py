@@ -24,6 +24,7 @@ IDENTIFIER_SHARE = 0.9
 
 #: Columns of this many rows are worth compiling a kernel for.
 _LONG = 100_000
+_JOINED_ROWS = 64
 
 
 def declared_kinds(nominal: Any, ordinal: Any, names: list[str]) -> dict[int, Declared]:
@@ -63,11 +64,21 @@ def extremes(numbers: Array) -> tuple[Any, Any, Any]:
     """The least and greatest value of each column, ignoring NaN, and whether there is any NaN."""
     if numbers.ndim == 1 and len(numbers) >= _LONG and numbers.dtype == np.float64:
         return _extremes_in_one_pass(read_only_floats(numbers))
+    if numbers.ndim == 2 and len(numbers) >= _LONG and numbers.flags.c_contiguous:
+        numbers = _telling_rows(numbers)
     low = numbers.min(axis=0)
     has_missing = low != low
     if has_missing.any():
         return np.fmin.reduce(numbers, axis=0), np.fmax.reduce(numbers, axis=0), has_missing
     return low, numbers.max(axis=0), has_missing
+
+
+def _telling_rows(matrix: Array) -> Array:
+    """A few rows with the same extremes and NaN. NumPy is slow along short rows, so join many."""
+    whole, width = len(matrix) // _JOINED_ROWS * _JOINED_ROWS, matrix.shape[1]
+    low, high, has_missing = extremes(matrix[:whole].reshape(-1, _JOINED_ROWS * width))
+    parts = low, high, np.where(has_missing, np.nan, low) if has_missing.any() else low
+    return np.concatenate([*(part.reshape(-1, width) for part in parts), matrix[whole:]])
 
 
 @lean

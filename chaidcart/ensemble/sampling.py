@@ -10,7 +10,9 @@ from chaidcart.data.dataset import Dataset
 from chaidcart.data.design import Design
 from chaidcart.data.folds import resample
 from chaidcart.data.schema import Array
-from chaidcart.jit import jit
+from chaidcart.jit import lean
+from chaidcart.lanes import LANES, load
+from chaidcart.machine import lowest_bit
 
 #: No unit is drawn more than twice on average, so each is out of e⁻² (one in seven) of the bags.
 FASTEST_RATE = 2.0
@@ -44,9 +46,11 @@ class Sampler:
         if self.weight is not None and replace and design.strata is design.cluster is None:
             # Rounded, so that the scale of the weights cannot change a draw.
             rates = np.minimum(self.weight, fastest).astype(np.float32)
-            self._expected = design.units() * rates
-            excess = np.maximum(self.weight / fastest, 1)
-            self.weight = None if excess.max() == 1 else excess
+            self._expected = (
+                rates.astype(np.float64) if design.frequency is None else design.frequency * rates
+            )
+            heavy = self.weight.max() / fastest > 1
+            self.weight = np.maximum(self.weight / fastest, 1) if heavy else None
         elif self.weight is not None and self.weight.min() < lightest:
             self._kept = np.minimum(self.weight / lightest, 1)
             self.weight = np.maximum(self.weight, lightest)
@@ -84,20 +88,26 @@ def _draw_by_rate(rates: Array, share: float, rng: np.random.Generator) -> Array
     if count > 2 * len(rates):
         return rng.multinomial(count, rates / total).astype(np.float64)
     # NumPy's multinomial draws a binomial for each row, which is slower than sorting few points.
-    points, ends = np.sort(rng.random(count)), np.cumsum(rates)
-    return np.diff(_points_below(points, ends / ends[-1]), prepend=0.0)
+    points, ends = np.ones(count + LANES), np.cumsum(rates)
+    rng.random(out=points[:count]).sort()
+    ends /= ends[-1]
+    _count_points(points, ends)
+    return ends
 
 
-@jit
-def _points_below(points: Array, ends: Array) -> Array:
-    """For each of the ascending ends, how many of the ascending points are less, by merging."""
-    below = np.full(len(ends), np.float64(len(points)))
-    point = end = 0
-    while point < len(points) and end < len(ends):
-        inside = points[point] < ends[end]
-        below[end] = point + inside
-        point, end = point + inside, end + (not inside)
-    return below
+@lean
+def _count_points(points: Array, ends: Array) -> None:
+    """Replace each of the ascending ends by the number of points from the one before up to it.
+
+    The points ascend too, and are followed by a vector of those that no end exceeds.
+    """
+    passed = 0
+    for i in range(len(ends)):
+        before, step = passed, LANES
+        while step == LANES:
+            step = lowest_bit(~(load(points[np.uint64(passed) :], 0) < ends[i]))
+            passed += step
+        ends[i] = passed - before
 
 
 def class_weighted(data: Dataset, class_weight: Any, units: Array, weight: Array | None) -> Array:
