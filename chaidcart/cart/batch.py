@@ -70,7 +70,7 @@ class Batch(NamedTuple):
     parts: Array
 
 
-def new_batch(staged: int, n_steps: int, responses: int, bucketed: int) -> Batch:
+def new_batch(staged: int, n_steps: int, n_buckets: int, responses: int, bucketed: int) -> Batch:
     """Space for `staged` rows at hand, and for the buckets of nodes of up to `bucketed` rows."""
     quads = (responses + 1) // 2
     steps = aligned_empty((n_steps + 2, SUMS + 2 * quads, LANES))
@@ -83,7 +83,7 @@ def new_batch(staged: int, n_steps: int, responses: int, bucketed: int) -> Batch
         lanes=aligned_zeros((SIDE + 1, LANES)),
         steps=steps,
         spare=aligned_zeros((TRIAL + 1, SUMS + 2 * quads, LANES)),
-        cells=aligned_zeros((LANES * ((n_steps + 1) * quads + 1), QUAD)),
+        cells=aligned_zeros((LANES * ((n_buckets + 1) * quads + 1), QUAD)),
         buckets=np.empty((LANES, bucketed), np.uint16),
         promising=np.empty(n_steps + 1, np.uint8),
         chunk_buckets=aligned_empty((CHUNK, LANES), np.int32),

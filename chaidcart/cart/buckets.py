@@ -88,6 +88,12 @@ def _quads_per_lane(count: int, node: Node) -> int:
 
 
 @inline
+def first_cell(lane: int, bucket: int, count: int, node: Node) -> int:
+    """Where in `Batch.cells` one of a lane's `count` buckets starts."""
+    return lane * _quads_per_lane(count, node) + bucket * _quads_per_bucket(node.responses)
+
+
+@inline
 def open_buckets(count: int, lanes: int, node: Node, batch: Batch) -> None:
     pairs = _quads_per_lane(count, node) // 2
     while lanes:
@@ -98,9 +104,9 @@ def open_buckets(count: int, lanes: int, node: Node, batch: Batch) -> None:
 
 @inline
 def add_to_buckets(
-    grid: Grid, at_hand: bool, rows: Rows, lineup: Lineup, node: Node, batch: Batch
+    grid: Grid, at_hand: bool, noting: bool, rows: Rows, lineup: Lineup, node: Node, batch: Batch
 ) -> None:
-    """Add a node's rows, fetching them unless they are `at_hand`.
+    """Add a node's rows, fetching them unless they are `at_hand`, and perhaps `noting` where.
 
     A chunk's buckets are all found before any is added to, so no addition waits for its address.
     """
@@ -117,10 +123,10 @@ def add_to_buckets(
         else:
             _find_buckets(False, whole, *given)
         if node.responses == 1:
-            _add_chunk(lineup.lanes, length, (first, per_lane, 0), batch)
+            _add_chunk(lineup.lanes, length, (noting, first, per_lane, 0), batch)
         else:
             per_bucket = _quads_per_bucket(node.responses)
-            _add_chunk(lineup.lanes, length, (first, per_lane, max(per_bucket, 1)), batch)
+            _add_chunk(lineup.lanes, length, (noting, first, per_lane, max(per_bucket, 1)), batch)
         first += length
 
 
@@ -179,9 +185,10 @@ def _add_chunk(lanes: int, length: int, layout: tuple, batch: Batch) -> None:
 @inline
 def _add_to_bucket(lane: int, row: tuple, batch: Batch) -> None:
     """`per_bucket` is 0 for one response, whose rows have no part to look up."""
-    i, terms, (first, per_lane, per_bucket) = row
+    i, terms, (noting, first, per_lane, per_bucket) = row
     bucket = np.uint32(batch.chunk_buckets[np.uint64(i), np.uint64(lane)])
-    batch.buckets[np.uint64(lane), np.uint64(first + i)] = bucket
+    if noting:
+        batch.buckets[np.uint64(lane), np.uint64(first + i)] = bucket
     cell = bucket * per_bucket + batch.parts[np.uint64(i)] if per_bucket else signed(bucket)
     add_to(batch.cells, lane * per_lane + cell, terms)
 

@@ -1,18 +1,25 @@
 """Counting a node's rows by level, for nominal variables."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from chaidcart.cart.batch import UPPER_HALF, Lineup
+from chaidcart.cart.buckets import Grid, add_to_buckets, first_cell, open_buckets
 from chaidcart.cart.codes import Codes, code_at, column_of
 from chaidcart.cart.coding import Coded
-from chaidcart.cart.rows import deviation, has_one_response, tally
+from chaidcart.cart.rows import has_one_response, tally
 from chaidcart.cart.state import Node, Rows, Workspace
 from chaidcart.data.schema import Array
 from chaidcart.jit import inline, signed
-from chaidcart.lanes import LANES, add_to, quad, store
+from chaidcart.lanes import LANES, in_all_lanes, store
 from chaidcart.machine import lowest_bit
 from chaidcart.tree.gain import RESPONSE, ROWS, WEIGHT
 
 _ONE = np.uint64(1)
+
+#: Fewer rows do not repay the setting up of buckets.
+_ENOUGH_ROWS = 8
 
 
 @inline
@@ -61,48 +68,63 @@ def open_levels(coded: Coded, v: int, rows: Rows, work: Workspace) -> int:
     return size
 
 
+class Levelled(NamedTuple):
+    """The lanes whose nominal variables are counted in buckets, one to a level."""
+
+    lanes: int
+    n_buckets: int
+    #: With a response for each class, if that is how levels are counted.
+    node: Node
+
+
 @inline
-def count_levels(coded: Coded, v: int, rows: Rows, node: Node, work: Workspace) -> int:
+def count_together(
+    coded: Coded, rows: Rows, first: int, waiting: int, node: Node, work: Workspace
+) -> Levelled:
+    """Count in one pass those `waiting` lanes' variables that have few levels for so many rows."""
+    responses = 1 if has_one_response(work.node) else max(node.responses, 2)
+    most = min((rows.end - rows.start) // (2 * responses), work.most_bucketed_levels)
+    lanes = n_buckets = 0
+    while waiting and rows.end - rows.start >= _ENOUGH_ROWS:
+        lane, waiting = lowest_bit(waiting), waiting & waiting - 1
+        v = work.variables[np.uint64(first + lane)]
+        if coded.nominal[v] and coded.missing_code[v] <= most:
+            lanes, n_buckets = lanes | 1 << lane, max(n_buckets, int(coded.missing_code[v]))
+    own = Node(node.units, node.weight, responses, *node[3:])
+    if lanes:
+        grid = Grid(n_buckets, in_all_lanes(0.0), in_all_lanes(1.0))
+        open_buckets(n_buckets, lanes, own, work.batch)
+        lineup = Lineup(lanes, True, not lanes & UPPER_HALF)
+        add_to_buckets(grid, False, False, rows, lineup, own, work.batch)
+    return Levelled(lanes, n_buckets, own)
+
+
+@inline
+def count_levels(
+    coded: Coded, v: int, lane: int, levelled: Levelled, rows: Rows, work: Workspace
+) -> int:
     """Fill `work.counts` as `open_levels` lays it out."""
-    size, counts = open_levels(coded, v, rows, work), work.counts
+    size, counts, node = open_levels(coded, v, rows, work), work.counts, levelled.node
+    if levelled.lanes >> lane & 1:
+        for level in range(size + 1):
+            bucket = level if level < size else levelled.n_buckets
+            cell = first_cell(lane, bucket, levelled.n_buckets, node)
+            _copy_bucket(work.batch.cells, cell, node, work.class_of, counts[level])
+        return size
     codes, cases = column_of(rows.codes, coded.column[v]), rows.cases[rows.start : rows.end]
-    n_cells = (int(coded.missing_code[v]) + 1) * (len(work.node) - RESPONSE)
-    if size == coded.missing_code[v] and n_cells <= min(len(work.cells), len(cases)):
-        if has_one_response(work.node):  # as a constant, it gives a loop of its own
-            _count_in_cells(codes, n_cells, 1, cases, node, work)
-        else:
-            _count_in_cells(codes, n_cells, len(work.node) - RESPONSE, cases, node, work)
-    else:
-        for i in range(len(cases)):
-            tally(counts[np.uint64(work.category_of[level_code(codes, cases[i])])], cases[i], node)
+    for i in range(len(cases)):
+        tally(counts[np.uint64(work.category_of[level_code(codes, cases[i])])], cases[i], node)
     return size
 
 
 @inline
-def _count_in_cells(
-    codes: Codes, n_cells: int, responses: int, cases: Array, node: Node, work: Workspace
-) -> None:
-    """Add each row's units, weight and response to its level and class, as one vector."""
-    cells = work.cells
-    # Rows take turns among copies of a small table, or each sum would wait for the one before.
-    copies = 4 if 16 * n_cells <= min(len(cells), len(cases)) else 1
-    for cell in range(n_cells * copies):
-        store(cells, cell, quad(0.0, 0.0, 0.0, 0.0))
-    for i in range(len(cases)):
-        case, cell = cases[i], signed(code_at(codes, cases[i].row))
-        if responses == 1:
-            sums = quad(case.weight, deviation(case, node), case.units, 0.0)
-        else:
-            cell = cell * responses + int(case.y)
-            sums = quad(case.weight, case.weight, case.units, 0.0)
-        cell = cell * copies + (i & (copies - 1))
-        add_to(cells, cell, sums)
-    cell = 0
-    for level in range(n_cells // responses):
-        counts = work.counts[level]
-        for k in range(RESPONSE, RESPONSE + responses):
-            for _ in range(copies):
-                counts[WEIGHT] += cells[cell, 0]
-                counts[k] += cells[cell, 1]
-                counts[ROWS] += cells[cell, 2]
-                cell += 1
+def _copy_bucket(cells: Array, cell: int, node: Node, class_of: Array, counts: Array) -> None:
+    if node.responses == 1:
+        own = cells[np.uint64(cell)]
+        counts[ROWS], counts[WEIGHT], counts[RESPONSE] = own[0], own[1], own[2]
+        return
+    for k in range(np.uint64(node.responses)):
+        own, half = cells[np.uint64(cell) + (k >> _ONE)], np.uint64(2) * (k & _ONE)
+        counts[RESPONSE + np.uint32(class_of[k])] = weight = own[half + _ONE]
+        counts[ROWS] += own[half]
+        counts[WEIGHT] += weight

@@ -91,7 +91,7 @@ def screen(
         open_buckets(n_steps, lanes, node, batch)
         if staged and not lineup.any_missing:  # a constant's sums would wait for each other
             lineup = Lineup(lanes & (least < most), False, lineup.doubled)
-        add_to_buckets(Grid(n_steps, least, scale), staged, rows, lineup, node, batch)
+        add_to_buckets(Grid(n_steps, least, scale), staged, True, rows, lineup, node, batch)
         buckets_to_steps(n_steps, least, node, batch)
     else:
         _open_steps(n_steps, widest > size, size, least, lineup, node, batch)

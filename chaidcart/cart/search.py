@@ -5,7 +5,7 @@ import numpy as np
 from chaidcart.cart.batch import ABSENT, ACHIEVED, HOPE, UPPER_HALF, Batch, Lineup
 from chaidcart.cart.coding import Coded
 from chaidcart.cart.cuts import centre_rows, offer_scanned
-from chaidcart.cart.levels import count_levels
+from chaidcart.cart.levels import count_levels, count_together
 from chaidcart.cart.offers import keep_split, offer_pair, record_levels
 from chaidcart.cart.random_cuts import (
     draw_cuts,
@@ -92,6 +92,7 @@ def search_node(
                 screened = draw_cuts(rows, at_hand, lineup, node, measure, batch, stream)
             competing = not keep and forced < 0 and first < wanted
             hopeful, rival = _shortlist(lineup, screened, competing, floor if keep else best, batch)
+        levelled = count_together(coded, rows, first, waiting, node, work)
         waiting |= hopeful
         while waiting and not settled:
             lane, waiting = lowest_bit(waiting), waiting & waiting - 1
@@ -111,7 +112,7 @@ def search_node(
                 if at_random is not None:
                     offer_drawn(split, lane, batch)
             elif coded.nominal[v]:
-                size = count_levels(coded, v, rows, node, work)
+                size = count_levels(coded, v, lane, levelled, rows, work)
                 if not place_missing:
                     clear(work.counts[size])
                 _offer_levels(split, size, to_beat, state, measure, work, growth, at_random)

@@ -24,7 +24,7 @@ from chaidcart.cart.state import (
     Workspace,
 )
 from chaidcart.data.schema import Array
-from chaidcart.lanes import LANES, QUAD
+from chaidcart.lanes import LANES
 from chaidcart.machine import aligned_empty
 from chaidcart.tree.candidates import new_scratch
 from chaidcart.tree.gain import RESPONSE
@@ -32,6 +32,7 @@ from chaidcart.tree.gain import RESPONSE
 #: Listing one of a node's entries takes as long as checking this many of a variable's.
 _COST_OF_LISTING = 4
 
+#: Levels × classes of a nominal variable that is counted in buckets.
 _MOST_CELLS = 4096
 
 #: Steps × classes, each of which takes 200 bytes. With the most classes, a small node's steps fit.
@@ -90,6 +91,7 @@ def new_workspace(coded: Coded, settings: Settings, method: Method, size: int) -
         staged, bucketed = min(size, STAGED), size
     elif method is Method.RANDOM:
         staged, n_steps = min(size, rows_at_hand(coded.n_rows)), 2
+    bucketed_levels = min(levels, _MOST_CELLS // responses)
     sorts = (ordered and method in (Method.SCREENING, Method.SORTING)) or len(coded.unusual.usual)
     keys, digits = sorting_space(size if sorts else 0)
     return Workspace(
@@ -105,14 +107,14 @@ def new_workspace(coded: Coded, settings: Settings, method: Method, size: int) -
         level_of=np.empty(levels + 1, np.int64),
         category_of=np.empty(levels + 1, np.int64),
         marks=np.zeros(levels // 64 + 1, np.uint64),
-        cells=aligned_empty((min(size, 16 * (levels + 1) * responses, _MOST_CELLS), QUAD)),
+        most_bucketed_levels=bucketed_levels,
         scratch=new_scratch(levels, width),
         keys=keys,
         digits=digits,
         order=np.empty(size if method is Method.SORTING else 0, np.uint32),
         entries=np.empty(n_entries // _COST_OF_LISTING + bool(len(coded.unusual.usual)), ENTRY),
         latest=np.append(np.full(n_variables, NONE), 0),
-        batch=new_batch(staged, n_steps, responses, bucketed),
+        batch=new_batch(staged, n_steps, max(n_steps, bucketed_levels), responses, bucketed),
         own_best=np.zeros(1),
         earlier_best=np.zeros(1),
     )

@@ -136,8 +136,8 @@ class Workspace(NamedTuple):
     level_of: Array
     category_of: Array
     marks: Array
-    #: Quads for counting many rows by level, and room for the shared search of counts.
-    cells: Array
+    #: The most levels that a batch has buckets for, and room for the shared search of counts.
+    most_bucketed_levels: int
     scratch: Scratch
     #: For sorting: two rows of keys, the digit counts and the result.
     keys: Array
