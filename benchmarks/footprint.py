@@ -41,6 +41,7 @@ def memory():
         "CART, fully grown": (cc.CARTClassifier(**UNPRUNED), numbers, {}),
         "CART, categories": (cc.CARTClassifier(), levels, {}),
         "CART, regression": (cc.CARTRegressor(), continuous(200_000, n_classes=0), {}),
+        "ExtraTreesClassifier, categories": (cc.ExtraTreesClassifier(6, n_jobs=1), levels, {}),
     }
     for task, data in ("Classifier", numbers), ("Regressor", continuous(200_000, n_classes=0)):
         for family in "RandomForest", "ExtraTrees", "Bagging", "AdaBoost":

@@ -36,6 +36,9 @@ def cart():
     x, y = continuous(2_000_000)
     for name, depth in ("depth 8", 8), ("fully grown", None):
         speed_up(f"CART, {name}, 2M × 20", cc.CARTClassifier(max_depth=depth, **UNPRUNED), x, y)
+    model = cc.CARTClassifier(max_depth=8, **UNPRUNED)
+    speed_up("CART, depth 8, 2M × 20 array", model, np.ascontiguousarray(x), y)
+    speed_up("CART, depth 8, 2M × 20 categoricals", model, *nominal(2_000_000))
     speed_up("CART, 10 folds, 500k × 20", cc.CARTClassifier(), *continuous(500_000))
 
 
@@ -44,6 +47,8 @@ def ensembles():
     speed_up("forest of 8, 1M × 20", cc.RandomForestClassifier(8), x, y)
     speed_up("8 extra trees, 1M × 20", cc.ExtraTreesClassifier(8), x, y)
     speed_up("AdaBoost, 20 stumps, 1M × 20", cc.AdaBoostClassifier(n_estimators=20), x, y)
+    x, y = continuous(1_000_000, n_classes=0)
+    speed_up("AdaBoost.R2, 20 stumps, 1M × 20", cc.AdaBoostRegressor(n_estimators=20), x, y)
 
 
 CASES = [chaid, survey, cart, ensembles]
