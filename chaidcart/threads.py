@@ -35,8 +35,9 @@ def even_slices(stop: int, count: int, start: int = 0) -> list[slice]:
 
 def checkpoint() -> None:
     """Call between kernels in a long task: ends it if its pool was interrupted or has failed."""
-    if any(event.is_set() for event in getattr(_worker, "abandoned", ())):
-        raise CancelledError
+    for event in vars(_worker).get("abandoned", ()):
+        if event.is_set():
+            raise CancelledError
 
 
 def result_of(future: Future[Result]) -> Result:
@@ -87,7 +88,9 @@ class Pool:
     def stream(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Yield `task(item)` in order, working only a little ahead of the consumer."""
         if self.threads == 1:
-            yield from map(task, items)
+            for item in items:
+                checkpoint()
+                yield task(item)
             return
         ahead: list[Future[Result]] = []
         for item in items:
@@ -102,7 +105,7 @@ class Pool:
 
         With items that are at hand, the caller is one of the threads, since it is already awake.
         """
-        if not isinstance(items, Sequence):
+        if self.threads == 1 or not isinstance(items, Sequence):
             return list(self.stream(task, items))
         turns = iter(range(len(items)))
         results: list[Any] = [None] * len(items)

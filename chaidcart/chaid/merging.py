@@ -172,6 +172,8 @@ def _join(groups: _Groups, a: int, rule: Rule, small: float) -> None:
     groups.likeness[a] = math.inf
     for g in range(a - 1, -1, -1):
         if groups.home[g] == g:
+            if groups.ordered and groups.floating < 0:  # a is its only choice
+                groups.partner[g], groups.likeness[g] = _NOBODY, -math.inf
             _consider(groups, g, a, rule, small)
             if groups.ordered:
                 break
@@ -268,7 +270,8 @@ def _merge_exhaustively(
     for count in range(size, 1, -1):
         if plain:
             log_p[count] = _plain_log_p(table, survey, _numbered(groups.home, group), rule.test)
-        _join_most_alike(groups, rule, math.inf, count, False)
+        if count > 2 or not plain:
+            _join_most_alike(groups, rule, math.inf, count, False)
     if not plain:
         for count in range(2, size + 1):
             combined -= 2 * path[count - 1].log_p

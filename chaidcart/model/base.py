@@ -1,6 +1,7 @@
 """What every estimator shares: reading its input, its scikit-learn traits and saving."""
 
 from collections.abc import Iterable
+from functools import cache
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -63,6 +64,12 @@ class Model(BaseEstimator):
 
     #: The fitted attributes, besides the schema, that `save` writes where they are set.
     _saved: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        """Kept, since scikit-learn would inspect the signature again for every fit."""
+        return super()._get_param_names()
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` unchanged, as scikit-learn requires."""

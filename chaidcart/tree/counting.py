@@ -255,8 +255,12 @@ class MemoryRows:
 
     def _part(self, rows: Array, codes: Array, goes_right: Array) -> int:
         """Put the rows that go left first, keeping the order on each side. Returns their number."""
-        runs = even_slices(len(rows), min(self.pool.threads, len(rows) // (2 * SMALL_JOB) + 1))
-        spill = np.empty_like(rows)
+        spill, n_runs = np.empty_like(rows), min(self.pool.threads, len(rows) // (2 * SMALL_JOB))
+        if n_runs < 2:
+            left = _sift(rows, codes, goes_right, spill)
+            rows[left:] = spill[: len(rows) - left]
+            return left
+        runs = even_slices(len(rows), n_runs)
         lefts = self.pool.map(lambda run: _sift(rows[run], codes, goes_right, spill[run]), runs)
         sides = [rows[run][:left] for run, left in zip(runs, lefts, strict=True)]
         sides += [spill[run.start : run.stop - left] for run, left in zip(runs, lefts, strict=True)]
