@@ -125,8 +125,8 @@ def add_to_buckets(
         if node.responses == 1:
             _add_chunk(lineup.lanes, length, (noting, first, per_lane, 0), batch)
         else:
-            per_bucket = _quads_per_bucket(node.responses)
-            _add_chunk(lineup.lanes, length, (noting, first, per_lane, max(per_bucket, 1)), batch)
+            per_bucket = max(_quads_per_bucket(node.responses), 1)  # so it is known not to be 0
+            _add_chunk(lineup.lanes, length, (noting, first, per_lane, per_bucket), batch)
         first += length
 
 

@@ -122,11 +122,12 @@ def read_amounts(values: Any, what: str, n_rows: int) -> Array | None:
     if values is None:
         return None
     amounts = np.array(numbers_like(as_vector(values, what, n_rows), what, None), dtype=np.float64)
-    if amounts.min(initial=0) == 0 and amounts.max(initial=0) < np.inf:
-        return amounts
-    faults = ("missing (NaN)", np.isnan), ("infinite", np.isinf), ("negative", lambda a: a < 0)
-    fault, count = next((f, n) for f, found in faults if (n := np.count_nonzero(found(amounts))))
-    raise ValueError(f"{what} is {fault} in {count:,} of {n_rows:,} rows.")
+    if not (amounts.min(initial=0) == 0 and amounts.max(initial=0) < np.inf):
+        faults = {"missing (NaN)": np.isnan(amounts), "infinite": np.isinf(amounts)}
+        for fault, rows in {**faults, "negative": amounts < 0}.items():
+            if count := np.count_nonzero(rows):
+                raise ValueError(f"{what} is {fault} in {count:,} of {n_rows:,} rows.")
+    return amounts
 
 
 def group_codes(values: Any, what: str, n_rows: int, kept: Array | None) -> Array | None:

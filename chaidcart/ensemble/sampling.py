@@ -46,9 +46,7 @@ class Sampler:
         if self.weight is not None and replace and design.strata is design.cluster is None:
             # Rounded, so that the scale of the weights cannot change a draw.
             rates = np.minimum(self.weight, fastest).astype(np.float32)
-            self._expected = (
-                rates.astype(np.float64) if design.frequency is None else design.frequency * rates
-            )
+            self._expected = design.units() * rates
             heavy = self.weight.max() / fastest > 1
             self.weight = np.maximum(self.weight / fastest, 1) if heavy else None
         elif self.weight is not None and self.weight.min() < lightest:

@@ -96,7 +96,7 @@ def lay_out(variables: list[int], positions: list[Array], width: int, n_rows: in
         groups=np.zeros(len(sizes), np.int64),
         first=np.zeros(len(sizes) + 1, np.int64),
         starts=np.empty((len(sizes), 2), np.uint64),
-        of_category=np.empty(sum(map(len, positions)), np.uint32),
+        of_category=np.empty(sizes.sum(), np.uint32),
     )
     _number_cells(np.array(variables) * n_rows, np.concatenate(positions), sizes, width, cells)
     return cells
