@@ -129,7 +129,7 @@ class TreeGrower:
             self.criterion.entropy
             and self.method.scans
             and whole_weights
-            and sample.cases[0, : len(sample.side)]["units"].sum() < len(self._n_log_n)
+            and sample.cases["units"].sum() < len(self._n_log_n)
         ):
             settings = settings._replace(n_log_n=self._n_log_n)
         surrogates = self.assembler.surrogates
@@ -185,21 +185,22 @@ class TreeGrower:
         ends = offsets(pool.map(lambda part: count_cases(*amounts, part.start, part.stop), parts))
         if (size := int(ends[-1])) == 0:
             raise ValueError("A tree has no rows to grow on: all have a weight of zero.")
-        cases = room.lend("cases", size, lambda rows: aligned_empty((2, rows), CASE))
-        known, first = (*amounts, self.data.y, self.settings.class_factor), cases[0, :size]
+        cases = room.lend("cases", size, lambda rows: aligned_empty((rows,), CASE))[:size]
+        known = *amounts, self.data.y, self.settings.class_factor
         pool.map(
-            lambda k: fill_cases(first[ends[k] : ends[k + 1]], parts[k].start, *known),
+            lambda k: fill_cases(cases[ends[k] : ends[k + 1]], parts[k].start, *known),
             range(len(parts)),
         )
         orders, moved = np.empty((0, 0), np.uint32), 0
         if self.method is Method.PRESORTED:
-            orders, moved = self._orders(first, pool), size
+            orders, moved = self._orders(cases, pool), size
         position = np.empty(0, np.int32)
         if len(self.coded.unusual.usual):
             position = np.full(self.data.n_rows, NONE, np.int32)
-            position[first["row"]] = np.arange(size)
+            position[cases["row"]] = np.arange(size)
         side, moves = np.empty(size, np.int8), np.empty((2, moved), np.uint32)
-        return Sample(cases, cases.view(CENTRED), side, orders, moves[0], moves[1], position)
+        centred = np.empty(size * self.method.scans, CENTRED)
+        return Sample(cases, centred, side, orders, moves[0], moves[1], position)
 
     def _orders(self, cases: Array, pool: Pool) -> Array:
         """Sort the rows by each ordered variable."""

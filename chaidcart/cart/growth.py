@@ -125,7 +125,7 @@ def _split_best(
     by_cut = cut_of(coded, split), column_of(codes, coded.column[v])
     sent = at_random is not None and record.sent
     if scans is None and coded.slot[v] != NONE and not sent:
-        middle = move_rows(sample, record, True, *by_cut)
+        middle = move_rows(sample, record, True, *by_cut, work.aside)
     else:
         if at_random is None and coded.column[v] == NONE:
             send_unusual(coded, split, rows, sample.side, work)
@@ -134,7 +134,7 @@ def _split_best(
         if surrogates is not None and _wants_surrogates(coded, settings, growth, record):
             find_surrogates(coded, rows, sample.side, settings, work, growth, record)
             _send_the_rest(coded, rows, sample.side, work, growth, record)
-        middle = move_rows(sample, record, False, *by_cut)
+        middle = move_rows(sample, record, False, *by_cut, work.aside)
     if scans is not None:
         _move_orders(sample, settings, record, middle)
     _add_children(growth, record, middle)

@@ -64,11 +64,9 @@ def fill_cases(
 
 @inline
 def rows_of(coded: Coded, sample: Sample, record: np.record) -> Rows:
-    start, end, even = np.uint32(record.start), np.uint32(record.end), record.depth & 1
+    start, end = signed(np.uint32(record.start)), signed(np.uint32(record.end))
     codes = coded.by_row if (end - start) * _SCATTERED < coded.n_rows else coded.by_variable
-    # CENTRED is half as long as CASE, so position i lies at start + i, in the node's own stretch.
-    cases, centred = sample.cases[even], sample.centred[1 - even, start:]
-    return Rows(signed(start), signed(end), cases, centred, sample.orders, sample.position, codes)
+    return Rows(start, end, sample.cases, sample.centred, sample.orders, sample.position, codes)
 
 
 @inline

@@ -14,7 +14,8 @@ from chaidcart.jit import inline, signed
 from chaidcart.lanes import load_quad, store
 from chaidcart.tree.candidates import NO_BRANCH
 
-_ONE = np.uint64(1)
+#: At most this many cases are set aside.
+SET_ASIDE = 2048
 
 
 class Cut(NamedTuple):
@@ -79,23 +80,54 @@ def place(sides: Array, i: int, branch: int, only_unplaced: bool) -> None:
 
 
 @inline
-def move_rows(sample: Sample, record: np.record, by_cut: bool, cut: Cut, codes: Codes) -> int:
-    """Copy a node's rows for its children, from the two ends inward. Returns where they meet.
+def move_rows(
+    sample: Sample, record: np.record, by_cut: bool, cut: Cut, codes: Codes, aside: Array
+) -> int:
+    """Part a node's rows in place, from the two ends inward. Returns where its children meet.
 
-    The rows go by a cut of these codes, or else by their `side`.
+    The rows go by a cut of these codes, or else by their `side`. The first are set `aside` to make
+    room. The rest are taken in runs, each from the end that has less room, so the other has enough.
     """
-    start, end, even = np.uint32(record.start), np.uint32(record.end), record.depth & 1
-    cases, moved = sample.cases[even], sample.cases[1 - even]
-    left, right = np.uint64(start), np.uint64(end) - _ONE
-    for i in range(np.uint64(start), np.uint64(end)):
-        side = np.uint64(side_of(cut, code_at(codes, cases[i].row)) if by_cut else sample.side[i])
+    start, end = signed(np.uint32(record.start)), signed(np.uint32(record.end))
+    cases, held, rule = sample.cases, min(end - start, len(aside)), (sample, by_cut, cut, codes)
+    for i in range(held):
+        store(aside, i, load_quad(cases, start + i))
+    left, right, low, high = start, end - 1, start + held, end - 1
+    while low <= high:
+        count = min(len(aside) // 2, high + 1 - low)
+        if low - left <= right - high:
+            first, step, low = low, 1, low + count
+        else:
+            first, step, high = high, -1, high - count
+        left, right = _deal(cases, 0, (first, step, count), left, right, *rule)
+    left, right = _deal(aside, start, (0, 1, held), left, right, *rule)
+    for position in range(np.uint64(start), np.uint64(end if len(sample.position) else start)):
+        sample.position[cases[position].row] = position
+    return left
+
+
+@inline
+def _deal(
+    source: Array,
+    origin: int,
+    run: tuple[int, int, int],
+    left: int,
+    right: int,
+    sample: Sample,
+    by_cut: bool,
+    cut: Cut,
+    codes: Codes,
+) -> tuple[int, int]:
+    """Send a run of cases to the free places. `source` began at position `origin`."""
+    i, step, count = run
+    for _ in range(count):
+        row, position = source[np.uint64(i)].row, np.uint64(origin + i)
+        side = signed(side_of(cut, code_at(codes, row)) if by_cut else sample.side[position])
         # Writing both free places costs less than choosing one.
-        case = load_quad(cases, i)
-        store(moved, left, case)
-        store(moved, right, case)
+        case = load_quad(source, i)
+        store(sample.cases, left, case)
+        store(sample.cases, right, case)
         if not by_cut and len(sample.destination):
-            sample.destination[i] = left + ((right - left) & -side)
-        left, right = left + _ONE - side, right - side
-    for i in range(np.uint64(start), np.uint64(end if len(sample.position) else start)):
-        sample.position[moved[i].row] = i
-    return signed(left)
+            sample.destination[position] = left + ((right - left) & -side)
+        left, right, i = left + 1 - side, right - side, i + step
+    return left, right

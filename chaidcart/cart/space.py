@@ -10,8 +10,10 @@ from chaidcart.cart.buckets import bucket_count
 from chaidcart.cart.coding import FEW_CODES, Coded
 from chaidcart.cart.random_cuts import rows_at_hand
 from chaidcart.cart.screening import MOST_COMPARISONS, STAGED
+from chaidcart.cart.sending import SET_ASIDE
 from chaidcart.cart.sorting import MAX_DIGIT_BITS
 from chaidcart.cart.state import (
+    CASE,
     ENTRY,
     NODE,
     NONE,
@@ -115,6 +117,7 @@ def new_workspace(coded: Coded, settings: Settings, method: Method, size: int) -
         entries=np.empty(n_entries // _COST_OF_LISTING + bool(len(coded.unusual.usual)), ENTRY),
         latest=np.append(np.full(n_variables, NONE), 0),
         batch=new_batch(staged, n_steps, max(n_steps, bucketed_levels), responses, bucketed),
+        aside=aligned_empty((min(size, SET_ASIDE),), CASE),
         own_best=np.zeros(1),
         earlier_best=np.zeros(1),
     )

@@ -66,9 +66,8 @@ class Sample(NamedTuple):
     common. They do read each other's `position`s, which stay within their own node's range.
     """
 
-    #: Two rows of CASE, for nodes at even and at odd depths.
     cases: Array
-    #: The same memory as CENTRED. A node being searched uses its stretch of the row it is not in.
+    #: Only for scans: each position's CENTRED.
     centred: Array
     #: By position, the branch that a row takes.
     side: Array
@@ -147,6 +146,8 @@ class Workspace(NamedTuple):
     entries: Array
     latest: Array
     batch: Any
+    #: The cases that are set aside while a node's are moved.
+    aside: Array
     #: One gain each. Where threads share a node, the one with the first variables writes its best
     #: where the others read it, since an offer that does not beat that would lose anyway.
     own_best: Array
