@@ -7,7 +7,7 @@ import numpy as np
 
 from chaidcart.cart.coding import Coded, Values
 from chaidcart.cart.measure import Criterion
-from chaidcart.cart.state import NONE, Grown
+from chaidcart.cart.state import FIRST_OFFER, FIRST_SURROGATE, NONE
 from chaidcart.data.dataset import Dataset
 from chaidcart.data.schema import Array
 from chaidcart.jit import brisk, inline, jit, signed
@@ -39,65 +39,89 @@ def midpoints(below: Array, above: Array) -> Array:
     return cuts
 
 
-class Nodes(NamedTuple):
+class Shape(NamedTuple):
     """A tree's nodes in their final order. A forest keeps these arrays, so none shares its room."""
 
+    #: Each node's position in `Grown.nodes`, and its primary split's in `Grown.splits`.
+    order: Array
+    primary: Array
     n_children: Array
     fallback: Array
     stopped: Array
+    #: Weight × impurity.
+    impurity: Array
+
+
+class Sums(NamedTuple):
+    """The nodes' units, their weight in the impurity, and their class shares or mean."""
+
     n: Array
     weight: Array
     value: Array
-    #: Weight × impurity.
-    impurity: Array
-    #: Positions in `Grown.splits`: the primary split and, if wanted, the two other ranges.
-    primary: Array
-    ranges: Array
 
 
 class Splits(NamedTuple):
-    """The splits and levels of a Grown, which are kept longer than its nodes."""
+    """The parts of a Grown that describe its splits."""
 
+    ranges: Array
     records: Array
     levels: Array
 
 
+class Tables(NamedTuple):
+    splits: SplitTable
+    #: The gain of each inner node's primary split.
+    gains: Array
+    candidates: SplitTable | None
+
+
+def shape_of(nodes: Array) -> Shape:
+    kinds = np.uint32, np.int32, np.int32, np.int32, np.uint8, np.float64
+    shape = Shape._make(np.empty(len(nodes) + 2, kind) for kind in kinds)
+    size = _breadth_first(nodes, shape)
+    return Shape._make(part[:size] for part in shape)
+
+
 @brisk
-def _breadth_first(grown: Grown, order: Array, into: Nodes, classify: bool) -> int:
+def _breadth_first(nodes: Array, into: Shape) -> int:
     """Copy out the nodes that the root leads to. Returns their number."""
-    nodes, totals, one = grown.nodes, grown.totals, np.uint64(1)
+    order, one = into.order, np.uint64(1)
     order[0], count, i = 0, one, np.uint64(0)
     while i < count:
         ahead = order[min(i + np.uint64(_AHEAD), count - one)]
         for k in range(2):  # a record may lie across two cache lines
             prefetch(nodes, ahead + k)
-            prefetch(totals, (ahead + k) * totals.shape[1])
-        node, own = nodes[order[i]], totals[order[i]]
+        node = nodes[order[i]]
         into.n_children[i] = n_children = 2 * (node.child != NONE)
         order[count], order[count + one] = node.child, node.child + 1
         into.fallback[i], into.stopped[i] = node.fallback, node.stopped
-        into.primary[i] = node.primary if n_children else NONE
-        if len(into.ranges):
-            into.ranges[i, 0], into.ranges[i, 1] = node.first_surrogate, node.last_surrogate
-            into.ranges[i, 2], into.ranges[i, 3] = node.first_offer, node.last_offer
-        into.weight[i], into.n[i], into.impurity[i] = own[WEIGHT], own[ROWS], node.impurity
-        whole = own[WEIGHT] if classify else 1.0
-        for k in range(into.value.shape[1]):
-            into.value[i, k] = own[RESPONSE + k] / whole
+        into.primary[i], into.impurity[i] = node.primary if n_children else NONE, node.impurity
         count, i = count + np.uint64(n_children), i + one
     return signed(count)
 
 
 @brisk
-def _list_splits(nodes: Nodes, offers: bool, first: Array, listed: Array) -> int:
+def _copy_totals(totals: Array, order: Array, into: Sums, classify: bool) -> None:
+    for i in range(len(order)):
+        for k in range(2):
+            prefetch(totals, (order[min(i + _AHEAD, len(order) - 1)] + k) * totals.shape[1])
+        own = totals[order[i]]
+        into.weight[i], into.n[i] = own[WEIGHT], own[ROWS]
+        whole = own[WEIGHT] if classify else 1.0
+        for k in range(into.value.shape[1]):
+            into.value[i, k] = own[RESPONSE + k] / whole
+
+
+@brisk
+def _list_splits(shape: Shape, ranges: Array, offers: bool, first: Array, listed: Array) -> int:
     """List each node's offers, or else its primary and surrogates. Returns their number."""
-    count, column = np.uint64(0), np.uint64(2 * offers)
+    count, kind = np.uint64(0), FIRST_OFFER if offers else FIRST_SURROGATE
     first[0] = 0
-    for i in range(len(nodes.primary)):
-        listed[count] = primary = nodes.primary[i]
+    for i in range(len(shape.primary)):
+        listed[count] = primary = shape.primary[i]
         count += np.uint64((primary != NONE) & (not offers))
-        if len(nodes.ranges):
-            for s in range(nodes.ranges[i, column], nodes.ranges[i, column + np.uint64(1)]):
+        if len(ranges):
+            for s in range(ranges[shape.order[i], kind], ranges[shape.order[i], kind + 1]):
                 listed[count] = s
                 count += np.uint64(1)
         first[i + 1] = count
@@ -189,51 +213,49 @@ class Assembler(NamedTuple):
     criterion: Criterion
     surrogates: bool
 
-    def nodes(self, grown: Grown, detailed: bool, unweighted: bool) -> Nodes:
-        room, n_classes = len(grown.nodes), self.criterion.n_classes
-        n = np.empty(room)
-        nodes = Nodes(
-            *(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.uint8)),
-            n=n,
-            weight=n if unweighted else np.empty(room),  # nothing writes to a Tree's arrays
-            value=np.empty((room, max(n_classes, 1))),
-            impurity=np.empty(room),
-            primary=np.empty(room, np.int32),
-            ranges=np.empty((room * (detailed or self.surrogates), 4), np.int32),
-        )
-        size = _breadth_first(grown, np.empty(room + 2, np.uint32), nodes, n_classes > 0)
-        return Nodes._make(part[:size] for part in nodes)
+    def sums(self, shape: Shape, totals: Array, unweighted: bool) -> Sums:
+        size, n_classes = len(shape.order), self.criterion.n_classes
+        n = np.empty(size)
+        weight = n if unweighted else np.empty(size)  # nothing writes to a Tree's arrays
+        sums = Sums(n, weight, np.empty((size, max(n_classes, 1))))
+        _copy_totals(totals, shape.order, sums, n_classes > 0)
+        return sums
 
-    def tree(self, nodes: Nodes, made: Splits, detailed: bool, pool: Pool) -> Tree:
+    def tables(self, shape: Shape, made: Splits, detailed: bool, pool: Pool) -> Tables:
         """`detailed` adds candidates and gaps."""
-        weight, value = nodes.weight, nodes.value
+        splits, measures = self._table(made, shape, False, detailed, pool)
+        gains, candidates = measures[0], None
+        if self.surrogates:
+            primaries = splits.first[:-1][shape.n_children > 0]
+            gains, measures[:, primaries] = measures[0, primaries], np.nan
+            splits.figures.update(agree=measures[0], adj=measures[1])
+        if detailed:
+            candidates, (score,) = self._table(made, shape, True, detailed, pool)
+            candidates.figures.update(improvement=score)
+        return Tables(splits, gains, candidates)
+
+    def tree(self, shape: Shape, sums: Sums, tables: Tables) -> Tree:
+        weight, value = sums.weight, sums.value
         if self.criterion.n_classes:
             weight, value = self.criterion.weight_and_probabilities(weight, value)
-        splits, measures = self._table(made, nodes, False, detailed, pool)
-        inner, improvement = np.flatnonzero(nodes.n_children > 0), np.zeros(len(weight))
-        if self.surrogates:
-            primaries = splits.first[inner]
-            improvement[inner], measures[:, primaries] = measures[0, primaries], np.nan
-            splits.figures.update(agree=measures[0], adj=measures[1])
-        else:
-            improvement[inner] = measures[0]
-            nodes.fallback[inner] = weight[2::2] > weight[1::2] * (1 + TIE)
-        candidates = None
-        if detailed:
-            candidates, (score,) = self._table(made, nodes, True, detailed, pool)
-            candidates.figures.update(improvement=score)
+        inner = np.flatnonzero(shape.n_children > 0)
+        if not self.surrogates:
+            shape.fallback[inner] = weight[2::2] > weight[1::2] * (1 + TIE)
+        improvement = np.zeros(len(weight))
+        improvement[inner] = tables.gains
         return Tree(
-            *(self.data.schema, nodes.n_children, splits, nodes.fallback, nodes.stopped),
-            *(nodes.n, weight, value, nodes.impurity / nodes.weight, improvement),
-            candidates=candidates,
+            *(self.data.schema, shape.n_children, tables.splits, shape.fallback, shape.stopped),
+            *(sums.n, weight, value, shape.impurity / sums.weight, improvement),
+            candidates=tables.candidates,
             costs=self.criterion.costs,
         )
 
     def _table(
-        self, made: Splits, nodes: Nodes, offers: bool, with_gaps: bool, pool: Pool
+        self, made: Splits, shape: Shape, offers: bool, with_gaps: bool, pool: Pool
     ) -> tuple[SplitTable, Array]:
-        first, listed = np.empty(len(nodes.n) + 1, np.int64), np.empty(len(made.records) + 1, "i4")
-        size = _list_splits(nodes, offers, first, listed)
+        first = np.empty(len(shape.order) + 1, np.int64)
+        listed = np.empty(len(made.records) + 1, np.int32)
+        size = _list_splits(shape, made.ranges, offers, first, listed)
         usable, nominal = self.data.schema.usable.astype(np.int32), self.coded.nominal
         n_blocks = math.ceil(size / max(_CACHED_CUTS, _CUTS_PER_VARIABLE * len(usable)))
         blocks, start = even_slices(size, n_blocks), np.empty(size + 1, np.int64)

@@ -9,8 +9,8 @@ import numpy as np
 from chaidcart.cart.job import Job
 from chaidcart.cart.screening import is_bucketed_alike
 from chaidcart.cart.search import keeps_offers
-from chaidcart.cart.space import Place, Room, enlarged, in_use, new_growth, planted
-from chaidcart.cart.state import NONE, Grown, Growth
+from chaidcart.cart.space import Place, Room, enlarged, in_use
+from chaidcart.cart.state import LAST_OFFER, NONE, Grown, Growth
 from chaidcart.data.schema import Array
 from chaidcart.jit import brisk
 from chaidcart.lanes import LANES, QUAD
@@ -83,7 +83,7 @@ def _with_offers(job: Job, growth: Growth, other: Growth) -> Growth:
         return other if beats(rival, best) else growth
     growth = _with_branch(growth, other, job.coded.nominal, 1.0)
     (root, copy), growth.used["nodes"] = growth.nodes[:2], 1
-    root["last_offer"] = copy["last_offer"]
+    growth.ranges[0, LAST_OFFER] = growth.ranges[1, LAST_OFFER]
     if beats(rival, best):
         root["primary"] = copy["primary"]
     return growth
@@ -92,7 +92,7 @@ def _with_offers(job: Job, growth: Growth, other: Growth) -> Growth:
 def _grow_in_branches(job: Job, pool: Pool) -> Growth:
     """Split large nodes one at a time, and hand each small one to a thread to finish."""
     size, deepest = len(job.sample.side), min(_DEEPEST_DIVIDED, job.settings.limits.max_depth)
-    whole, finished = planted(new_growth(job.coded, job.settings, 0), job.root), 0
+    whole, finished = job.start(job.root), 0
 
     def grow_from(place: Place) -> Growth:
         share = (place[1] - place[0]) * pool.threads / size
@@ -112,7 +112,8 @@ def _grow_in_branches(job: Job, pool: Pool) -> Growth:
                 running[pool.submit(grow_from, branch.nodes[node].item()[:3])] = first + node
             finished += 0 if pending else branch.nodes["end"][0] - branch.nodes["start"][0]
             whole = _with_branch(whole, branch, job.coded.nominal, (finished + 1) / size)
-            whole.nodes[stump], whole.totals[stump] = whole.nodes[first], whole.totals[first]
+            for by_node in filter(len, (whole.nodes, whole.totals, whole.ranges)):
+                by_node[stump] = by_node[first]
     return whole
 
 
@@ -139,14 +140,11 @@ def _append(branch: Grown, nominal: Array, whole: Growth) -> None:
         node = whole.nodes[first_node + i]
         node.child += first_node * (node.child != NONE)
         node.primary += first_split
-        node.first_offer, node.last_offer = (
-            node.first_offer + first_split,
-            node.last_offer + first_split,
-        )
-        node.first_surrogate += first_split
-        node.last_surrogate += first_split
         for k in range(branch.totals.shape[1]):
             whole.totals[first_node + i, k] = branch.totals[i, k]
+    for i in range(len(branch.ranges)):
+        for k in range(branch.ranges.shape[1]):
+            whole.ranges[first_node + i, k] = branch.ranges[i, k] + first_split
     for s in range(len(branch.splits)):
         whole.splits[first_split + s] = branch.splits[s]
         split = whole.splits[first_split + s]

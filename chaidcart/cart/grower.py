@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from chaidcart import threads
-from chaidcart.cart.assembly import Assembler, Splits
+from chaidcart.cart.assembly import Assembler, Splits, shape_of
 from chaidcart.cart.branches import grow_tree
 from chaidcart.cart.codes import column_of
 from chaidcart.cart.coding import Coded, code_predictors, with_rows
@@ -134,17 +134,19 @@ class TreeGrower:
             settings = settings._replace(n_log_n=self._n_log_n)
         surrogates = self.assembler.surrogates
         job = Job(self.coded, sample, settings, self.method, surrogates, self._nodes_per_row, room)
-        grown = grow_tree(job, pool)
-        self._nodes_per_row = max(self._nodes_per_row, len(grown.nodes) / len(sample.side))
-        if len(grown.nodes) > _LARGE_TREE:
+        nodes, totals, *made = grow_tree(job, pool)
+        self._nodes_per_row = max(self._nodes_per_row, len(nodes) / len(sample.side))
+        if len(nodes) > _LARGE_TREE:
             room = Room(keeps=self._many_trees)
         del sample, job  # each step frees what it has read, to keep the peak low
-        nodes = self.assembler.nodes(grown, detailed, whole_weights)
-        made = Splits(grown.splits, grown.levels)
-        del grown
-        tree = self.assembler.tree(nodes, made, detailed, pool)
+        shape = shape_of(nodes)
+        del nodes
+        sums = self.assembler.sums(shape, totals, whole_weights)
+        del totals
+        tables = self.assembler.tables(shape, Splits(*made), detailed, pool)
+        del made
         self._spare_rooms.put(room)
-        return tree, nodes.impurity
+        return self.assembler.tree(shape, sums, tables), shape.impurity
 
     def _candidate_limits(self, detailed: bool, candidates_from: float | None) -> dict[str, Any]:
         if candidates_from is not None:

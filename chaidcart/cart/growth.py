@@ -10,7 +10,16 @@ from chaidcart.cart.rows import rows_of, weigh, weigh_one_row
 from chaidcart.cart.search import search_node
 from chaidcart.cart.sending import cut_of, move_rows, place, send_rows
 from chaidcart.cart.sorting import move_order
-from chaidcart.cart.state import NONE, Growth, Rows, Sample, Settings, Workspace
+from chaidcart.cart.state import (
+    FIRST_OFFER,
+    FIRST_SURROGATE,
+    NONE,
+    Growth,
+    Rows,
+    Sample,
+    Settings,
+    Workspace,
+)
 from chaidcart.cart.surrogates import MAX_SURROGATES, find_surrogates
 from chaidcart.cart.unusual import send_unusual
 from chaidcart.data.schema import Array
@@ -19,7 +28,7 @@ from chaidcart.tree.gain import beats
 from chaidcart.tree.limits import UNLIMITED
 from chaidcart.tree.tree import Stop
 
-FINISHED, PAUSED, NEEDS_NODES, NEEDS_SPLITS, NEEDS_LEVELS = range(5)
+FINISHED, PAUSED, NEEDS_NODES, NEEDS_SPLITS, NEEDS_LEVELS, NEEDS_PENDING, NEEDS_READY = range(7)
 
 #: The search of a node with fewer rows leaves their codes in the cache.
 _CACHED_ROWS = 16_000
@@ -58,6 +67,10 @@ def grow(
             return NEEDS_SPLITS
         if used.levels + most_levels > len(growth.levels):
             return NEEDS_LEVELS
+        if used.pending + 2 > len(growth.pending):
+            return NEEDS_PENDING
+        if used.ready == len(growth.ready):
+            return NEEDS_READY
         given = coded, sample, settings, work, growth
         if used.pending and (best_first or not used.ready):
             budget -= _examine_next(*given, screens, scans, at_random, surrogates)
@@ -86,7 +99,9 @@ def _examine_next(
     used.pending -= 1
     index = np.uint32(growth.pending[np.uint64(used.pending)])
     record: Any = growth.nodes[index]
-    rows, totals = rows_of(coded, sample, record), growth.totals[index]
+    rows, totals, first = rows_of(coded, sample, record), growth.totals[index], used.splits
+    _note_range(growth, index, FIRST_OFFER, first)
+    _note_range(growth, index, FIRST_SURROGATE, first)
     if rows.end - rows.start == 1:
         weigh_one_row(rows.cases[np.uint64(rows.start)], settings.n_classes, totals)
         record.impurity, record.stopped = 0.0, Stop.PURE.value
@@ -98,6 +113,7 @@ def _examine_next(
             coded, rows, node, settings, work, growth, record, surrogates is None,
             sample.side, screens, scans, at_random,
         )  # fmt: skip
+        _note_range(growth, index, FIRST_OFFER, first)
         if record.primary == NONE:
             record.stopped = Stop.NO_GAIN.value
         else:
@@ -118,7 +134,8 @@ def _split_best(
     surrogates: bool | None,
 ) -> int:
     """Move the rows of the best ready node to its new children. Returns the cost."""
-    record: Any = growth.nodes[np.uint32(_take_best(growth))]
+    index = np.uint32(_take_best(growth))
+    record: Any = growth.nodes[index]
     rows, split = rows_of(coded, sample, record), growth.splits[np.uint32(record.primary)]
     v = signed(np.uint32(split.variable))
     codes = rows.codes if rows.end - rows.start < _CACHED_ROWS else coded.by_variable
@@ -132,13 +149,22 @@ def _split_best(
         elif not sent:
             send_rows(coded, rows, sample.side, work, growth, split, False)
         if surrogates is not None and _wants_surrogates(coded, settings, growth, record):
+            first = growth.used[0].splits
             find_surrogates(coded, rows, sample.side, settings, work, growth, record)
-            _send_the_rest(coded, rows, sample.side, work, growth, record)
+            _note_range(growth, index, FIRST_SURROGATE, first)
+            _send_the_rest(coded, rows, sample.side, work, growth, record, first)
         middle = move_rows(sample, record, False, *by_cut, work.aside)
     if scans is not None:
         _move_orders(sample, settings, record, middle)
     _add_children(growth, record, middle)
     return rows.end - rows.start + settings.variables_per_split
+
+
+@inline
+def _note_range(growth: Growth, node: int, kind: int, first: int) -> None:
+    """The splits from `first` on are a node's offers, or its surrogates."""
+    if len(growth.ranges):
+        growth.ranges[node, kind], growth.ranges[node, kind + 1] = first, growth.used[0].splits
 
 
 @inline
@@ -184,11 +210,17 @@ def _take_best(growth: Growth) -> int:
 
 @lean
 def _send_the_rest(
-    coded: Coded, rows: Rows, sides: Array, work: Workspace, growth: Growth, record: np.record
+    coded: Coded,
+    rows: Rows,
+    sides: Array,
+    work: Workspace,
+    growth: Growth,
+    record: np.record,
+    first_surrogate: int,
 ) -> None:
     """Rows without the primary's variable take the first usable surrogate, else the fallback."""
     if coded.has_missing[growth.splits[record.primary].variable]:
-        for s in range(record.first_surrogate, record.last_surrogate):
+        for s in range(first_surrogate, growth.used[0].splits):
             send_rows(coded, rows, sides, work, growth, growth.splits[s], True)
         for position in range(rows.start, rows.end):
             place(sides, position, record.fallback, True)
@@ -219,4 +251,3 @@ def _open_node(record: np.record, start: int, end: int, depth: int) -> None:
     record.start, record.end, record.depth = start, end, depth
     record.child = record.primary = NONE
     record.sent = record.fallback = 0
-    record.first_offer = record.last_offer = record.first_surrogate = record.last_surrogate = 0

@@ -15,7 +15,16 @@ from chaidcart.data.schema import Array
 #: Cells that a kernel works through before Python may look for Ctrl-C.
 _CELLS_PER_CALL = 40_000_000
 
-_FULL = {kernel.NEEDS_NODES: "nodes", kernel.NEEDS_SPLITS: "splits", kernel.NEEDS_LEVELS: "levels"}
+#: A tree gets room for this many times the nodes of earlier ones, or for two to a row.
+_SPARE = 1.05
+
+_FULL = {
+    kernel.NEEDS_NODES: "nodes",
+    kernel.NEEDS_SPLITS: "splits",
+    kernel.NEEDS_LEVELS: "levels",
+    kernel.NEEDS_PENDING: "pending",
+    kernel.NEEDS_READY: "ready",
+}
 
 
 class Job(NamedTuple):
@@ -34,12 +43,16 @@ class Job(NamedTuple):
     def root(self) -> Place:
         return 0, len(self.sample.side), 0
 
+    def start(self, place: Place, n_nodes: int = 0) -> Growth:
+        """A tree of one pending node, with room for so many more."""
+        return planted(new_growth(self.coded, self.settings, self.surrogates, n_nodes), place)
+
     def grow_below(self, place: Place) -> Growth:
         """Grow all that lies below a node."""
         size = place[1] - place[0]
         growth, self.room.growth = self.room.growth, None
-        expected = self.nodes_per_row * size
-        growth = planted(growth or new_growth(self.coded, self.settings, expected), place)
+        n_nodes = int(min(_SPARE * self.nodes_per_row, 2) * size)
+        growth = planted(growth, place) if growth else self.start(place, n_nodes)
         per_row = len(self.coded.unusual.by_row.code) / self.coded.n_rows
         per_row += np.count_nonzero(self.coded.column != NONE) + 4
         work, budget = self._workspace(size, 0), int(_CELLS_PER_CALL / per_row) + 1
@@ -58,11 +71,10 @@ class Job(NamedTuple):
             self = self._replace(
                 sample=self.sample._replace(centred=np.empty_like(self.sample.centred))
             )
-        growth = planted(new_growth(self.coded, self.settings, 0), place)
         own = work._replace(variables=work.variables[variables], own_best=first_best)
         if variables.start:
             own = own._replace(own_best=work.own_best, earlier_best=first_best)
-        return self.advance(growth, own, 1), work
+        return self.advance(self.start(place), own, 1), work
 
     def advance(self, growth: Growth, work: Workspace, budget: int) -> Growth:
         """Run the kernel until it has finished, or has spent its budget."""

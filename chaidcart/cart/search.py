@@ -60,7 +60,7 @@ def search_node(
     keep = keeps_offers(settings, node.units, record.depth)
     # The stream depends on the node alone, so threads may take nodes in any order.
     state = scramble(scramble(settings.seed + rows.start) ^ np.uint64(rows.end))
-    primary, record.first_offer, first_level = NONE, used.splits, used.levels
+    primary, first_offer, first_level = NONE, used.splits, used.levels
     floor = best = NEGLIGIBLE * record.impurity
     if (
         screens is not None
@@ -120,14 +120,14 @@ def search_node(
                 offer_unusual(coded, split, listed, to_beat, rows, node, measure, work)
             if beats(split.score, to_beat):
                 if not keep:
-                    used.splits, used.levels = record.first_offer, first_level
+                    used.splits, used.levels = first_offer, first_level
                 keep_split(coded, growth, split)
                 if eligible and beats(split.score, best):
                     primary = used.splits - 1
                     best = work.own_best[0] = split.score
                     winning_lane, winners = lane if hopeful >> lane & 1 else NONE, lineup
                     settled = first >= wanted or not (keep or beats(record.impurity, best))
-    record.primary, record.last_offer = primary, used.splits
+    record.primary = primary
     if at_random is not None and at_hand and winning_lane != NONE:
         own = sides[np.uint64(rows.start) : np.uint64(rows.end)]
         record.sent = send_by_lane(growth.splits[primary], winning_lane, own, winners, batch)
@@ -199,7 +199,6 @@ def _split_pair(
         if offer_pair(coded, split, rows, growth):
             record.primary = used.splits
             keep_split(coded, growth, split)
-    record.last_offer = used.splits
     if settings.shuffle:
         _put_back(variables, tried)
 

@@ -15,6 +15,7 @@ from chaidcart.cart.sorting import MAX_DIGIT_BITS
 from chaidcart.cart.state import (
     CASE,
     ENTRY,
+    LAST_SURROGATE,
     NODE,
     NONE,
     SPLIT,
@@ -123,18 +124,15 @@ def new_workspace(coded: Coded, settings: Settings, method: Method, size: int) -
     )
 
 
-def _most_leaves(n_nodes: int) -> int:
-    return n_nodes // 2 + 1
-
-
-def new_growth(coded: Coded, settings: Settings, expected_nodes: float) -> Growth:
-    room = 512 + int(1.05 * expected_nodes)
-    n_levels = int(coded.missing_code[coded.nominal].sum())
+def new_growth(coded: Coded, settings: Settings, surrogates: bool, n_nodes: int) -> Growth:
+    room, n_levels = 512 + n_nodes, int(coded.missing_code[coded.nominal].sum())
+    ranged = surrogates or settings.candidates_from < np.inf
     return Growth(
         nodes=np.empty(room, NODE),
         totals=np.empty((room, RESPONSE + max(settings.n_classes, 1))),
-        pending=np.empty(_most_leaves(room), np.int32),
-        ready=np.empty(_most_leaves(room), np.int32),
+        ranges=np.empty((room * ranged, LAST_SURROGATE + 1), np.int32),
+        pending=np.empty(256, np.int32),
+        ready=np.empty(256, np.int32),
         splits=np.empty(room // 2 + 16 * len(coded.column), SPLIT),
         levels=np.empty(room * bool(n_levels) + 16 * _most_levels(coded) + n_levels, np.int32),
         used=np.empty(1, USED),
@@ -145,24 +143,23 @@ def planted(growth: Growth, place: Place) -> Growth:
     """Start a tree of one pending node, over whatever was there."""
     growth.used[0] = 0
     growth.used["nodes"] = growth.used["pending"] = growth.used["leaves"] = 1
-    growth.nodes[0], growth.pending[0] = (*place, NONE, NONE, 0, 0, 0, 0, 0, 0, False, 0.0), 0
+    growth.nodes[0], growth.pending[0] = (*place, NONE, NONE, 0, 0, False, 0.0), 0
     return growth
 
 
 def in_use(growth: Growth) -> Grown:
     nodes, splits, levels = growth.used[["nodes", "splits", "levels"]].item()
-    return Grown(
-        growth.nodes[:nodes], growth.totals[:nodes], growth.splits[:splits], growth.levels[:levels]
-    )
+    by_node = growth.nodes[:nodes], growth.totals[:nodes], growth.ranges[:nodes]
+    return Grown(*by_node, growth.splits[:splits], growth.levels[:levels])
 
 
 def enlarged(growth: Growth, part: str, needed: int, finished: float) -> Growth:
-    """With room for more nodes, splits or levels: as many as the `finished` share suggests."""
+    """With more room in a part that `used` counts: as much as the `finished` share suggests."""
     room, larger = int(needed * min(max(1.1 / finished, 1.3), 4)), {}
-    for name in ("nodes", "totals", "pending", "ready") if part == "nodes" else (part,):
-        old = getattr(growth, name)[: growth.used["nodes" if name == "totals" else name][0]]
-        length = _most_leaves(room) if name in ("pending", "ready") else room
-        larger[name] = new = np.empty((length, *old.shape[1:]), old.dtype)
-        # As bytes, since NumPy copies records field by field.
-        new[: len(old)].view(np.uint8)[:] = old.view(np.uint8)
+    for name in ("nodes", "totals", "ranges") if part == "nodes" else (part,):
+        if len(old := getattr(growth, name)):
+            larger[name] = new = np.empty((room, *old.shape[1:]), old.dtype)
+            used = old[: growth.used[part][0]]
+            # As bytes, since NumPy copies records field by field.
+            new[: len(used)].view(np.uint8)[:] = used.view(np.uint8)
     return growth._replace(**larger)

@@ -160,12 +160,8 @@ NODE = np.dtype(
         ("end", np.int32),
         ("depth", np.int32),
         ("child", np.int32),
-        # Positions in `Growth.splits`. Each range stops short of its `last`.
+        # A position in `Growth.splits`.
         ("primary", np.int32),
-        ("first_offer", np.int32),
-        ("last_offer", np.int32),
-        ("first_surrogate", np.int32),
-        ("last_surrogate", np.int32),
         ("stopped", np.int8),
         ("fallback", np.int8),
         # Whether the search left the primary's sides in `Sample.side`.
@@ -189,11 +185,13 @@ SPLIT = np.dtype(
         # For a cut of sorted rows, how many lie below it.
         ("n_below", np.int32),
         ("variable", np.int32),
-        ("missing", np.int16),
-        ("reversed", np.int16),
-    ],
-    align=True,
+        ("missing", np.int8),
+        ("reversed", np.int8),
+    ]
 )
+
+#: Where a node's offers, and its surrogates, begin in `Growth.splits` and where they stop.
+FIRST_OFFER, LAST_OFFER, FIRST_SURROGATE, LAST_SURROGATE = range(4)
 
 USED = np.dtype(
     [(name, np.int64) for name in ("nodes", "splits", "levels", "pending", "ready", "leaves")]
@@ -206,6 +204,8 @@ class Growth(NamedTuple):
     nodes: Array
     #: For each node: units, weight, and each class's weight or else the mean.
     totals: Array
+    #: For each node, unless the tree keeps only primary splits: FIRST_OFFER and the rest.
+    ranges: Array
     #: Stacks of nodes: those yet to be searched, and those whose split is found but not made.
     pending: Array
     ready: Array
@@ -221,5 +221,6 @@ class Grown(NamedTuple):
 
     nodes: Array
     totals: Array
+    ranges: Array
     splits: Array
     levels: Array

@@ -47,7 +47,7 @@ def find_surrogates(
     for position in range(rows.start, rows.end):
         side, weight = sides[position], _sampling_weight(rows.cases[position], settings)
         left, right = left + weight * (side == 0), right + weight * (side == 1)
-    node.first_surrogate, node.fallback = used.splits, beats(right, left)
+    first, node.fallback = used.splits, beats(right, left)
     for v in range(len(coded.column)):
         if v == growth.splits[node.primary].variable:
             continue
@@ -61,8 +61,7 @@ def find_surrogates(
         split.adjusted = (agreeing - max(left, right)) / min(left, right)
         if split.adjusted > _LEAST_ADJUSTED:
             keep_split(coded, growth, split)
-            _rank_last(growth, node.first_surrogate)
-    node.last_surrogate = used.splits
+            _rank_last(growth, first)
 
 
 @inline
