@@ -71,15 +71,16 @@ class Batch(NamedTuple):
 
 
 def new_batch(staged: int, n_steps: int, n_buckets: int, responses: int, bucketed: int) -> Batch:
-    """Space for `staged` rows at hand, and for the buckets of nodes of up to `bucketed` rows."""
+    """Space for `staged` rows at hand, or twice as many doubled, and for the buckets of nodes of up
+    to `bucketed` rows."""
     quads = (responses + 1) // 2
     steps = aligned_empty((n_steps + 2, SUMS + 2 * quads, LANES))
     steps[0] = 0
     return Batch(
         offsets=np.zeros(LANES, np.int64),
         values=aligned_empty((staged * LANES,)),
-        response=np.empty(staged),
-        target=np.empty(staged, np.uint32),
+        response=np.empty(2 * staged),
+        target=np.empty(2 * staged, np.uint32),
         lanes=aligned_zeros((SIDE + 1, LANES)),
         steps=steps,
         spare=aligned_zeros((TRIAL + 1, SUMS + 2 * quads, LANES)),

@@ -12,10 +12,13 @@ from numpy.lib.stride_tricks import as_strided
 from chaidcart import threads
 from chaidcart.data.schema import Array
 from chaidcart.jit import inline, lean
-from chaidcart.machine import aligned_empty, masked_read
+from chaidcart.machine import aligned_empty, masked_read, prefetch
 
 #: A row is padded by up to this factor, if it then lies across no more cache lines than it must.
 _MOST_PADDED = 1.15
+
+#: Scattered rows are copied this many at a time, a column at a time.
+_RUN = 128
 
 
 class Codes(NamedTuple):
@@ -43,9 +46,9 @@ def empty_matrix(shape: tuple[int, int], dtype: type | np.dtype) -> Array:
     return np.empty(shape[0] * shape[1] + 4, dtype)[:-4].reshape(shape)
 
 
-def narrowed(matrix: Array, columns: list[int], highest: float) -> Array:
+def narrowed(matrix: Array, columns: list[int], highest: int) -> Array:
     """Some columns of an `empty_matrix`, in the narrowest type that holds the `highest` code."""
-    dtype = matrix.dtype if matrix.dtype.kind == "f" else np.min_scalar_type(int(highest))
+    dtype = np.min_scalar_type(int(highest))
     if dtype == matrix.dtype and len(columns) == len(matrix):
         return matrix
     narrow = empty_matrix((len(columns), matrix.shape[1]), dtype)
@@ -94,3 +97,20 @@ def _transpose(by_variable: Array, by_row: Array, start: int, stop: int) -> None
         for column in range(len(by_variable)):
             for row in range(np.uint64(first), np.uint64(min(first + 64, stop))):
                 by_row[row, column] = by_variable[column, row]
+
+
+@lean
+def copy_rows(by_variable: Codes, cases: Array, copies: Array) -> None:
+    """Copy the codes of some cases, which from then on name their rows in the copy."""
+    for first in range(0, len(cases), _RUN):
+        run, into = cases[first : first + _RUN], copies[first:]
+        for c in range(copies.shape[1]):
+            column = column_of(by_variable, c)
+            ahead, later = column.first + by_variable.column_step, run
+            if c + 1 == copies.shape[1] and first + 2 * _RUN <= len(cases):
+                ahead, later = 0, cases[first + _RUN :]
+            for i in range(len(run)):
+                prefetch(by_variable.data, ahead + np.int64(later[i].row))
+                into[i, np.uint64(c)] = code_at(column, run[i].row)
+    for position in range(len(cases)):
+        cases[position].row = position

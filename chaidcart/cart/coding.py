@@ -7,6 +7,7 @@ import numpy as np
 from chaidcart import threads
 from chaidcart.cart.codes import Codes, as_codes, empty_matrix, laid_by_row, narrowed
 from chaidcart.cart.listing import (
+    NOTHING_UNUSUAL,
     Found,
     Unusual,
     arranged,
@@ -28,6 +29,9 @@ MAX_SPARSE_CELLS = 10**9
 #: With up to this many codes, a variable's values are always tabulated and each may have a bucket.
 FEW_CODES = 1024
 
+#: A node with at most one row in this many is read faster row by row than column by column.
+SCATTERED = 4
+
 
 class Coded(NamedTuple):
     """The usable variables, numbered from 0. A code is a rank, a bin or a level."""
@@ -36,6 +40,10 @@ class Coded(NamedTuple):
     by_variable: Codes
     by_row: Codes
     n_rows: int
+    #: Nodes of up to so many rows are read by row: perhaps from a copy that each thread makes of
+    #: the branch that it is in.
+    few_rows: int
+    copied: bool
     #: A variable's column, or NONE if it is mostly one value and is listed in `unusual`.
     column: Array
     unusual: Unusual
@@ -58,35 +66,29 @@ class Values(NamedTuple):
     high: Array
 
 
-_UNTABULATED = Bins(np.empty(0), np.empty(0))
-
-
 class _Dense(NamedTuple):
     """Variables that were coded cell by cell, in order."""
 
     codes: Array
     #: For each: the code of a missing value, its values, and its unusual ones if it is listed.
-    sizes: list[float]
+    sizes: list[int]
     tables: list[Bins]
     found: list[Found | None]
 
 
 def code_predictors(
-    data: Dataset, max_bins: int | None, keep_values: bool, sort_all: bool, n_threads: int
+    data: Dataset, max_bins: int | None, dense_only: bool, n_threads: int
 ) -> tuple[Coded, Values]:
-    """Code the data by variable. With `keep_values`, ordered values stand for themselves."""
+    """Code the data by variable, and unless it is to be `dense_only`, list what can be."""
     usable, n_rows = data.schema.usable, data.n_rows
-    columns = [data.schema.columns[j] for j in usable.tolist()]
-    numeric = np.array([column.kind == "numeric" for column in columns], bool)
-    most = -1 if keep_values or sort_all else most_unusual(n_rows, data.schema.target.n_classes)
+    numeric = np.array([data.schema.columns[j].kind == "numeric" for j in usable.tolist()], bool)
+    most = -1 if dense_only else most_unusual(n_rows, data.schema.target.n_classes)
     is_sparse = np.zeros(len(usable), bool)
     if data.sparse is not None and max_bins is None:
         is_sparse = numeric & (np.diff(data.sparse.indptr)[usable] <= most)
     dense, sparse = np.flatnonzero(~is_sparse), np.flatnonzero(is_sparse)
 
-    codes, own_sizes, tables, found = _code_dense(
-        data, dense, max_bins, keep_values, most, n_threads
-    )
+    codes, own_sizes, tables, found = _code_dense(data, dense, max_bins, most, n_threads)
     sizes, first = np.empty(len(usable), codes.dtype), np.zeros(len(usable), np.int64)
     starts, tabulated = offsets([len(table.low) for table in tables]), is_sparse.copy()
     sizes[dense], first[dense], tabulated[dense] = own_sizes, starts[:-1], np.diff(starts) > 0
@@ -97,46 +99,52 @@ def code_predictors(
         listed.append(part)
         tables.append(Bins(values, values))
 
-    column, nominal = np.full(len(usable), NONE), data.schema.nominal[usable]
+    column = np.full(len(usable), NONE)
     column[dense[kept]] = np.arange(len(kept))
-    counted = nominal | (column == NONE)
     by_variable = as_codes(narrowed(codes, kept, sizes[dense[kept]].max(initial=0)))
-    coded = Coded(
-        by_variable=by_variable,
-        by_row=by_variable,
-        n_rows=n_rows,
-        column=column,
+    coded = described(data, by_variable, column, sizes)._replace(
         unusual=arranged(listed, len(usable), n_rows),
-        missing_code=sizes,
-        has_missing=np.array([column.has_missing for column in columns], bool),
         has_ties=~numeric | (sizes < n_rows),
-        nominal=nominal,
-        slot=np.where(counted, NONE, np.cumsum(~counted) - 1),
         tabulated=tabulated,
     )
     return coded, _joined_values(first, tables, binned=max_bins is not None)
 
 
+def described(data: Dataset, codes: Codes, column: Array, missing_code: Array) -> Coded:
+    """Codes in one layout, of variables that may all have ties and are not listed or tabulated."""
+    usable, columns = data.schema.usable, data.schema.columns
+    nominal = data.schema.nominal[usable]
+    counted = nominal | (column == NONE)
+    return Coded(
+        by_variable=codes,
+        by_row=codes,
+        n_rows=data.n_rows,
+        few_rows=0,
+        copied=False,
+        column=column,
+        unusual=NOTHING_UNUSUAL,
+        missing_code=missing_code,
+        has_missing=np.array([columns[j].has_missing for j in usable.tolist()], bool),
+        has_ties=np.ones(len(usable), bool),
+        nominal=nominal,
+        slot=np.where(counted, NONE, np.cumsum(~counted) - 1),
+        tabulated=np.zeros(len(usable), bool),
+    )
+
+
 def _code_dense(
-    data: Dataset,
-    variables: Array,
-    max_bins: int | None,
-    keep_values: bool,
-    most: int,
-    n_threads: int,
+    data: Dataset, variables: Array, max_bins: int | None, most: int, n_threads: int
 ) -> _Dense:
     """A numeric variable is listed if at `most` so many of its rows lack its commonest value."""
     count = len(variables)
-    if keep_values and (given := _given_values(data, by_row=False)) is not None:
-        return _Dense(given, [np.inf] * count, [_UNTABULATED] * count, [None] * count)
-    _refuse_too_large(data, count)
-    codes = empty_matrix((count, data.n_rows), np.float64 if keep_values else np.uint32)
+    refuse_too_large(data, count)
+    codes = empty_matrix((count, data.n_rows), np.uint32)
 
-    def code(c: int) -> tuple[float, Bins, Found | None]:
+    def code(c: int) -> tuple[int, Bins, Found | None]:
         j = data.schema.usable[variables[c]]
         size, bins = _code_column(data, j, max_bins, codes[c])
         may_list = data.schema.columns[j].kind == "numeric" and size <= most + 1
-        found = find_unusual(variables[c], codes[c], int(size), most) if may_list else None
+        found = find_unusual(variables[c], codes[c], size, most) if may_list else None
         return size, bins, found
 
     results: list[Any] = threads.run(code, range(count), n_threads)
@@ -149,15 +157,7 @@ def _joined_values(first: Array, tables: list[Bins], binned: bool) -> Values:
     return Values(first, low, high)
 
 
-def _given_values(data: Dataset, by_row: bool) -> Array | None:
-    """The user's own array as columns × rows, if it has this layout and all columns are usable."""
-    matrix = data.float_matrix
-    if matrix is None or len(matrix) > len(data.schema.usable):
-        return None
-    return matrix if matrix.strides[0 if by_row else 1] == matrix.itemsize else None
-
-
-def _refuse_too_large(data: Dataset, n_columns: int) -> None:
+def refuse_too_large(data: Dataset, n_columns: int) -> None:
     if data.sparse is not None and n_columns * data.n_rows > MAX_SPARSE_CELLS:
         raise ValueError(
             f"{data.n_rows:,} × {n_columns:,} cells of this sparse matrix would have to be made "
@@ -167,13 +167,9 @@ def _refuse_too_large(data: Dataset, n_columns: int) -> None:
         )
 
 
-def _code_column(data: Dataset, j: int, max_bins: int | None, codes: Array) -> tuple[float, Bins]:
+def _code_column(data: Dataset, j: int, max_bins: int | None, codes: Array) -> tuple[int, Bins]:
     """Fill `codes`. Returns the code of a missing value and, unless they are many, the values."""
-    column = data.schema.columns[j]
-    if codes.dtype.kind == "f" and column.kind != "nominal":
-        codes[:] = data.values(j)
-        return np.inf, _UNTABULATED
-    raw = data.columns[j]
+    column, raw = data.schema.columns[j], data.columns[j]
     if column.kind != "numeric":
         codes[:], levels = raw, np.arange(len(column.levels) * 1.0)
         return len(levels), Bins(levels, levels)
@@ -188,21 +184,15 @@ def _code_column(data: Dataset, j: int, max_bins: int | None, codes: Array) -> t
 def _matrix(coded: Coded) -> Array:
     """The codes as columns × rows. Those of three bytes have a fourth that is to be masked."""
     codes, n_columns = coded.by_variable, np.count_nonzero(coded.column != NONE)
-    dtype = codes.data.dtype
-    if dtype.kind != "f":
-        dtype = np.min_scalar_type(codes.mask)
-    strides = [step * codes.data.itemsize for step in (codes.column_step, codes.row_step)]
-    return np.ndarray((n_columns, coded.n_rows), dtype, codes.data, 0, strides)
+    shape, strides = (n_columns, coded.n_rows), (codes.column_step, codes.row_step)
+    return np.ndarray(shape, np.min_scalar_type(codes.mask), codes.data, 0, strides)
 
 
-def with_rows(coded: Coded, data: Dataset, only: bool, n_threads: int) -> Coded:
+def with_rows(coded: Coded, only: bool, n_threads: int) -> Coded:
     """Lay out the codes by row too, or `only` so: a small node's rows are then few cache lines."""
-    matrix = _matrix(coded)
-    if matrix.dtype.kind == "f" and (given := _given_values(data, by_row=True)) is not None:
-        by_row = as_codes(given)
-    else:
-        by_row = laid_by_row(matrix, coded.missing_code.max(initial=0), n_threads)
-    return coded._replace(by_row=by_row, by_variable=by_row if only else coded.by_variable)
+    by_row = laid_by_row(_matrix(coded), coded.missing_code.max(initial=0), n_threads)
+    coded = coded._replace(by_row=by_row, few_rows=coded.n_rows // SCATTERED)
+    return coded._replace(by_variable=by_row) if only else coded
 
 
 def codes_of(coded: Coded, v: int) -> Array:

@@ -24,6 +24,7 @@ from chaidcart.cart.state import (
     Sample,
     Settings,
 )
+from chaidcart.cart.uncoded import has_numbers, uncoded
 from chaidcart.data.dataset import Dataset
 from chaidcart.data.schema import Array
 from chaidcart.machine import aligned_empty
@@ -36,9 +37,6 @@ from chaidcart.tree.tree import Tree
 _COST_OF_KEEPING_SORTED = 0.1
 
 _FEW_VALUES, _FEW_CLASSES, _SHALLOW = 64, 12, 3
-
-#: Longer rows of codes gain nothing by lying together.
-_WIDEST_ROW = 64
 
 #: A tree of more nodes gives up its room before it is assembled, so that it can take that memory.
 _LARGE_TREE = 100_000
@@ -67,18 +65,19 @@ class TreeGrower:
         n_threads: int = 1,
     ) -> None:
         self.data, self.criterion, usable = data, criterion, data.schema.usable
-        coded, values = code_predictors(data, max_bins, random_cuts, surrogates, n_threads)
         if limits.first_split != NOT_FORCED:
             limits = limits._replace(first_split=int(np.searchsorted(usable, limits.first_split)))
         tried = variables_per_split(max_features, len(usable) or 1)
-        self.method = method = (
-            Method.RANDOM
-            if random_cuts
-            else _exact_method(coded, criterion, limits, tried, surrogates)
-        )
-        reads_rows = method is Method.SCREENING or (random_cuts and len(usable) <= _WIDEST_ROW)
-        if reads_rows and limits.max_depth > _SHALLOW:
-            coded = with_rows(coded, data, tried == len(usable) and not random_cuts, n_threads)
+        deep = limits.max_depth > _SHALLOW
+        if random_cuts and max_bins is None and has_numbers(data.schema):
+            coded, values = uncoded(data, deep and limits.max_leaves == UNLIMITED, n_threads)
+            self.method = Method.RANDOM
+        else:
+            coded, values = code_predictors(data, max_bins, surrogates or random_cuts, n_threads)
+            exact = _exact_method(coded, criterion, limits, tried, surrogates)
+            self.method = Method.RANDOM if random_cuts else exact
+            if deep and not self.method.scans:
+                coded = with_rows(coded, tried == len(usable), n_threads)
         self.coded, self.assembler = coded, Assembler(data, coded, values, criterion, surrogates)
         factor = criterion.impurity_factor
         self.settings = Settings(

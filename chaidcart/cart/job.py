@@ -7,10 +7,12 @@ import numpy as np
 
 from chaidcart import threads
 from chaidcart.cart import growth as kernel
+from chaidcart.cart.codes import as_codes
 from chaidcart.cart.coding import Coded
 from chaidcart.cart.space import Place, Room, enlarged, new_growth, new_workspace, planted
 from chaidcart.cart.state import NONE, Growth, Method, Sample, Settings, Workspace
 from chaidcart.data.schema import Array
+from chaidcart.machine import aligned_empty
 
 #: Cells that a kernel works through before Python may look for Ctrl-C.
 _CELLS_PER_CALL = 40_000_000
@@ -56,6 +58,8 @@ class Job(NamedTuple):
         per_row = len(self.coded.unusual.by_row.code) / self.coded.n_rows
         per_row += np.count_nonzero(self.coded.column != NONE) + 4
         work, budget = self._workspace(size, 0), int(_CELLS_PER_CALL / per_row) + 1
+        if self.coded.copied:
+            self, work = self._with_copies(work)
         while growth.used["pending"][0] or growth.used["ready"][0]:
             growth = self.advance(growth, work, budget)
         self.room.growth = growth if self.room.keeps else None
@@ -88,6 +92,12 @@ class Job(NamedTuple):
                 return growth
             part = _FULL[status]
             growth = enlarged(growth, part, len(getattr(growth, part)), _finished(growth))
+
+    def _with_copies(self, work: Workspace) -> tuple["Job", Workspace]:
+        few, width = self.coded.few_rows, len(self.coded.column)
+        copies = self.room.lend("copies", few, lambda rows: aligned_empty((rows, width)))[:few]
+        coded = self.coded._replace(by_row=as_codes(copies.T))
+        return self._replace(coded=coded), work._replace(copies=copies)
 
     def _workspace(self, size: int, first_variable: int) -> Workspace:
         allocate = partial(new_workspace, self.coded, self.settings, self.method)

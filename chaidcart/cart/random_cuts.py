@@ -16,6 +16,7 @@ from chaidcart.cart.batch import (
     open_step,
     value_of,
 )
+from chaidcart.cart.coding import Coded
 from chaidcart.cart.screening import Screened
 from chaidcart.cart.state import NONE, Node, Rows, Workspace
 from chaidcart.cart.steps import score_steps
@@ -26,18 +27,18 @@ from chaidcart.lanes import LANES, greater, in_all_lanes, lesser, load, store, w
 from chaidcart.tree.candidates import NO_BRANCH, add, clear, permitted_gain
 from chaidcart.tree.gain import ROWS, Measure
 
-#: A node with over a quarter of the rows, and more than this many, is read twice in chunks. It is
-#: not kept at hand, which would be no faster and take much memory.
-_ALWAYS_AT_HAND = 32_768
+#: A node with over an eighth of the rows, and more than this many, is read twice in chunks. Keeping
+#: it at hand would be little faster and take much memory.
+_ALWAYS_AT_HAND = 16_384
 
 #: The values of up to so many rows are still in the cache when the rows are moved.
 _FEW_ROWS = 256
 
 
 @inline
-def rows_at_hand(n_rows: int) -> int:
+def rows_at_hand(n_rows: int, doubled: bool) -> int:
     """It depends on the data alone, since chunks round their sums differently."""
-    return max(n_rows // 4, _ALWAYS_AT_HAND)
+    return max(n_rows // 8, _ALWAYS_AT_HAND) << doubled
 
 
 @inline
@@ -50,7 +51,7 @@ def draw_cuts(
     batch: Batch,
     state: np.uint64,
 ) -> Screened:
-    """Cut each lane uniformly between its extremes. Here a code is the value itself.
+    """Cut each lane uniformly between its extremes, be they values or the numbers of bins.
 
     A second step parts the missing values from the rest.
     """
@@ -73,10 +74,12 @@ def draw_cuts(
 
 
 @inline
-def offer_drawn(split: np.record, lane: int, batch: Batch) -> None:
+def offer_drawn(coded: Coded, split: np.record, lane: int, batch: Batch) -> None:
     split.score, split.missing = batch.lanes[ACHIEVED, lane], batch.lanes[SIDE, lane]
     split.cut = batch.lanes[CUT, lane] if batch.lanes[ABOVE, lane] < np.inf else np.inf
     split.high = NONE
+    if coded.tabulated[np.uint32(split.variable)] and split.cut < np.inf:
+        split.low, split.high = int(split.cut), int(split.cut) + 1
 
 
 @inline

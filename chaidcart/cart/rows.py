@@ -20,9 +20,6 @@ from chaidcart.lanes import (
 from chaidcart.machine import lowest_bit
 from chaidcart.tree.gain import RESPONSE, ROWS, WEIGHT, Measure
 
-#: A node with under one row in this many is read faster row by row than column by column.
-_SCATTERED = 4
-
 #: From this many rows, sums are taken in vectors.
 _MANY_ROWS = 48
 
@@ -65,7 +62,7 @@ def fill_cases(
 @inline
 def rows_of(coded: Coded, sample: Sample, record: np.record) -> Rows:
     start, end = signed(np.uint32(record.start)), signed(np.uint32(record.end))
-    codes = coded.by_row if (end - start) * _SCATTERED < coded.n_rows else coded.by_variable
+    codes = coded.by_row if end - start <= coded.few_rows else coded.by_variable
     return Rows(start, end, sample.cases, sample.centred, sample.orders, sample.position, codes)
 
 

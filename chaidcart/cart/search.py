@@ -76,8 +76,7 @@ def search_node(
     if scans is not None:
         centre_rows(rows, node, work)
     tried, wanted, settled = 0, min(settings.variables_per_split, len(variables)), False
-    winning_lane, winners = NONE, Lineup(0, False, False)
-    at_hand = rows.end - rows.start <= rows_at_hand(coded.n_rows)  # for random cuts
+    winning_lane, winners, at_hand = NONE, Lineup(0, False, False), False  # for random cuts
     while tried < len(variables) and not (settled or (tried >= wanted and primary != NONE)):
         first, tried = tried, min(tried + LANES, wanted if tried < wanted else len(variables))
         if settings.shuffle:
@@ -89,6 +88,7 @@ def search_node(
                 screened = screen(rows, lineup, keep, node, measure, batch)
             if at_random is not None:
                 winning_lane, stream = NONE, ~state + np.uint64(first)
+                at_hand = rows.end - rows.start <= rows_at_hand(coded.n_rows, lineup.doubled)
                 screened = draw_cuts(rows, at_hand, lineup, node, measure, batch, stream)
             competing = not keep and forced < 0 and first < wanted
             hopeful, rival = _shortlist(lineup, screened, competing, floor if keep else best, batch)
@@ -110,7 +110,7 @@ def search_node(
                 if scans is not None:
                     offer_scanned(coded, split, place_missing, to_beat, rows, node, settings, work)
                 if at_random is not None:
-                    offer_drawn(split, lane, batch)
+                    offer_drawn(coded, split, lane, batch)
             elif coded.nominal[v]:
                 size = count_levels(coded, v, lane, levelled, rows, work)
                 if not place_missing:

@@ -93,7 +93,7 @@ def new_workspace(coded: Coded, settings: Settings, method: Method, size: int) -
         n_steps = min(n_steps, _MOST_SUMS // responses)
         staged, bucketed = min(size, STAGED), size
     elif method is Method.RANDOM:
-        staged, n_steps = min(size, rows_at_hand(coded.n_rows)), 2
+        staged, n_steps = min(size, rows_at_hand(coded.n_rows, False)), 2
     bucketed_levels = min(levels, _MOST_CELLS // responses)
     sorts = (ordered and method in (Method.SCREENING, Method.SORTING)) or len(coded.unusual.usual)
     keys, digits = sorting_space(size if sorts else 0)
@@ -119,6 +119,7 @@ def new_workspace(coded: Coded, settings: Settings, method: Method, size: int) -
         latest=np.append(np.full(n_variables, NONE), 0),
         batch=new_batch(staged, n_steps, max(n_steps, bucketed_levels), responses, bucketed),
         aside=aligned_empty((min(size, SET_ASIDE),), CASE),
+        copies=np.empty((0, 0)),
         own_best=np.zeros(1),
         earlier_best=np.zeros(1),
     )

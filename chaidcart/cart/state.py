@@ -148,6 +148,8 @@ class Workspace(NamedTuple):
     batch: Any
     #: The cases that are set aside while a node's are moved.
     aside: Array
+    #: Where `Coded.copied`, the rows of the branch at hand.
+    copies: Array
     #: One gain each. Where threads share a node, the one with the first variables writes its best
     #: where the others read it, since an offer that does not beat that would lose anyway.
     own_best: Array
@@ -193,9 +195,10 @@ SPLIT = np.dtype(
 #: Where a node's offers, and its surrogates, begin in `Growth.splits` and where they stop.
 FIRST_OFFER, LAST_OFFER, FIRST_SURROGATE, LAST_SURROGATE = range(4)
 
-USED = np.dtype(
-    [(name, np.int64) for name in ("nodes", "splits", "levels", "pending", "ready", "leaves")]
-)
+#: How much of each array of a Growth is in use, its leaves, and the position up to which its rows
+#: have been copied.
+_COUNTS = "nodes", "splits", "levels", "pending", "ready", "leaves", "copied"
+USED = np.dtype([(name, np.int64) for name in _COUNTS])
 
 
 class Growth(NamedTuple):
@@ -212,7 +215,7 @@ class Growth(NamedTuple):
     splits: Array
     #: The levels of nominal splits, each as 2 × code + branch.
     levels: Array
-    #: One record: how much of each array is in use.
+    #: One USED record.
     used: Array
 
 

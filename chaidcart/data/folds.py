@@ -47,7 +47,8 @@ def resample(design: Design, rng: np.random.Generator, share: float, replace: bo
     stratum with a single cluster is sometimes in and sometimes out.
     """
     if design.cluster is None:
-        sizes, strata = design.units().astype(np.int64), design.strata
+        units = 1 if design.frequency is None else design.frequency.astype(np.int64)
+        sizes, strata = np.broadcast_to(units, design.n_rows), design.strata
     else:
         _, first, cluster = np.unique(design.cluster, return_index=True, return_inverse=True)
         sizes = np.ones(len(first), np.int64)

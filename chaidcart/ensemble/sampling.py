@@ -62,7 +62,8 @@ class Sampler:
         if self._expected is not None:
             return _draw_by_rate(self._expected, self.share, rng)
         if self.takes_all:
-            drawn = self.design.units()
+            units = self.design.frequency
+            drawn = np.broadcast_to(1.0, self.design.n_rows) if units is None else units
         else:
             drawn = resample(self.design, rng, self.share, self.replace)
         if self._kept is None:
