@@ -112,17 +112,18 @@ def _writer(adds: bool) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
             (vector,) = _vectors(context, builder, [lanes], arguments[2:])
             if isinstance(table.dtype, types.Integer):
-                vector = builder.fptosi(vector, ir.VectorType(_INT32, vector.type.count))
+                whole = ir.IntType(table.dtype.bitwidth)
+                vector = builder.fptoui(vector, ir.VectorType(whole, vector.type.count))
             at = _row(context, builder, signature, arguments, vector.type)
             vector = builder.fadd(builder.load(at, align=8), vector) if adds else vector
-            builder.store(vector, at, align=4)
+            builder.store(vector, at, align=2)
 
         return types.void(table, types.intp, lanes), generate
 
     return write
 
 
-#: Write a vector to a row of a table, which may be of int32, or add it to one.
+#: Write a vector to a row of a table, which may be of unsigned integers, or add it to one.
 store, add_to = _writer(False), _writer(True)
 
 

@@ -35,13 +35,17 @@ from chaidcart.machine import aligned_empty, aligned_zeros, prefetch
 #: then its units, its weight and a sum for each of the node's responses.
 LIMIT, GAIN, CEILING, UNITS, WEIGHT, SUMS = range(6)
 
-#: Rows of `Batch.lanes`: the code of a missing value, and what is found of the best cut.
-ABSENT, ACHIEVED, HOPE, CUT, ABOVE, SIDE = range(6)
+#: Rows of `Batch.lanes`: the code of a missing value, the grid of buckets, and what is found of
+#: the best cut.
+ABSENT, LEAST, SCALE, ACHIEVED, HOPE, CUT, ABOVE, SIDE = range(8)
 
 #: The steps in `Batch.spare`: the missing values, one lane's in all lanes, and cuts on trial.
 MISSING, LANE_MISSING, TRIAL = range(3)
 
 UPPER_HALF = 0b11110000
+
+#: Screening gathers nodes of up to this many rows whole.
+STAGED = 2048
 
 #: Rows that are not all at hand are taken a CHUNK at a time, and asked for this far AHEAD.
 #: Comparing them with steps is so quick that shorter chunks are needed to hide their fetching.
@@ -64,8 +68,7 @@ class Batch(NamedTuple):
     cells: Array
     buckets: Array
     promising: Array
-    #: For each row of a chunk: its buckets, the quad that it adds, and to which part of a bucket.
-    chunk_buckets: Array
+    #: For each row of a chunk: the quad that it adds, and to which part of a bucket.
     terms: Array
     parts: Array
 
@@ -76,6 +79,8 @@ def new_batch(staged: int, n_steps: int, n_buckets: int, responses: int, buckete
     quads = (responses + 1) // 2
     steps = aligned_empty((n_steps + 2, SUMS + 2 * quads, LANES))
     steps[0] = 0
+    # Whole chunks, and a cache line more so that the lanes do not compete for the same cache sets.
+    noted = (bucketed // CHUNK + 1) * CHUNK + 32
     return Batch(
         offsets=np.zeros(LANES, np.int64),
         values=aligned_empty((staged * LANES,)),
@@ -85,9 +90,8 @@ def new_batch(staged: int, n_steps: int, n_buckets: int, responses: int, buckete
         steps=steps,
         spare=aligned_zeros((TRIAL + 1, SUMS + 2 * quads, LANES)),
         cells=aligned_zeros((LANES * ((n_buckets + 1) * quads + 1), QUAD)),
-        buckets=np.empty((LANES, bucketed), np.uint16),
+        buckets=aligned_empty((LANES, noted), np.uint16),
         promising=np.empty(n_steps + 1, np.uint8),
-        chunk_buckets=aligned_empty((CHUNK, LANES), np.int32),
         terms=aligned_empty((CHUNK, QUAD)),
         parts=np.empty(CHUNK, np.int64),
     )
@@ -110,14 +114,7 @@ def absent_codes(lineup: Lineup, batch: Batch) -> Lanes:
 
 
 @inline
-def lane_offsets(batch: Batch) -> tuple[tuple, tuple]:
-    """Those of the lower half of the lanes, and of all."""
-    at = batch.offsets
-    return (at[0], at[1], at[2], at[3]), (at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7])
-
-
-@inline
-def fetch(rows: Rows, position: int, ahead: int, offsets: tuple) -> Lanes:
+def _fetch(rows: Rows, position: int, ahead: int, offsets: tuple) -> Lanes:
     """A row's codes. Those of the row that is `ahead` of it are brought into the cache."""
     codes = rows.codes
     if ahead:
@@ -144,7 +141,9 @@ def gather(
 
     The codes of the row that is `ahead` of each are brought into the cache meanwhile.
     """
-    (half, whole), given = lane_offsets(batch), (rows, first, count, stride, ahead, node, batch)
+    at, given = batch.offsets, (rows, first, count, stride, ahead, node, batch)
+    half = at[0], at[1], at[2], at[3]
+    whole = (*half, at[4], at[5], at[6], at[7])
     absent = absent_codes(lineup, batch) if lineup.any_missing else in_all_lanes(0.0)
     # With `any_missing` constant, each call compiles to a loop of its own.
     if lineup.doubled and lineup.any_missing:
@@ -172,7 +171,7 @@ def _gather(
     least, most = in_all_lanes(np.inf), in_all_lanes(-np.inf)
     for i in range(count):
         position = rows.start + first + i * stride
-        case, values = rows.cases[np.uint64(position)], fetch(rows, position, ahead, offsets)
+        case, values = rows.cases[np.uint64(position)], _fetch(rows, position, ahead, offsets)
         if any_missing:
             values = where(values >= absent, np.nan, values)
         least, most = lesser(values, least), greater(values, most)

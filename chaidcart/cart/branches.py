@@ -13,13 +13,16 @@ from chaidcart.cart.space import Place, Room, enlarged, in_use
 from chaidcart.cart.state import LAST_OFFER, NONE, Grown, Growth
 from chaidcart.data.schema import Array
 from chaidcart.jit import brisk
-from chaidcart.lanes import LANES, QUAD
+from chaidcart.lanes import LANES
 from chaidcart.threads import Pool, even_slices
 from chaidcart.tree.gain import beats
 from chaidcart.tree.limits import NOT_FORCED, UNLIMITED
 
 #: From this many cells, threads that would be idle share the variables of one node.
 _CELLS_TO_SHARE = 1_000_000
+
+#: Each thread reads all of a shared node's cases, which takes as long as so many variables do.
+_FEWEST_VARIABLES = 2
 
 #: Below this depth a branch is not divided further, however lopsided the tree.
 _DEEPEST_DIVIDED = 24
@@ -50,26 +53,23 @@ def _split_once(job: Job, place: Place, pool: Pool, budget: int = 1) -> Growth:
 def _shares(job: Job, place: Place, n_threads: int) -> list[slice]:
     """A run of variables for each thread, in which no sum differs by a bit from one search's.
 
-    Threads take whole batches or, if those are too few, halves where that is harmless.
+    The runs are even where that is harmless, and otherwise of whole batches.
     """
     n_variables, n_rows, settings = len(job.coded.column), place[1] - place[0], job.settings
     forced = place[2] == 0 and settings.limits.first_split != NOT_FORCED
     if n_threads == 1 or settings.shuffle or forced or n_variables * n_rows < _CELLS_TO_SHARE:
         return [slice(0, n_variables)]
-    size = 1 if job.method.scans else LANES
-    batches = math.ceil(n_variables / size)
-    runs = even_slices(batches, min(n_threads, batches))
-    shares = [slice(run.start * size, min(run.stop * size, n_variables)) for run in runs]
-    if size == 1 or 2 * batches > n_threads:
-        return shares
-    return [half for share in shares for half in _halved(job, share, n_rows)]
+    even = even_slices(n_variables, min(n_threads, math.ceil(n_variables / _FEWEST_VARIABLES)))
+    batches = [batch for run in (slice(0, n_variables), *even) for batch in _batches(run)]
+    if job.method.scans or all(is_bucketed_alike(job.coded, batch, n_rows) for batch in batches):
+        return even
+    whole = _batches(slice(0, n_variables))
+    runs = even_slices(len(whole), min(n_threads, len(whole)))
+    return [slice(whole[run][0].start, whole[run][-1].stop) for run in runs]
 
 
-def _halved(job: Job, batch: slice, n_rows: int) -> list[slice]:
-    """A batch that fills only half the lanes stays whole, as each half would take as long."""
-    halves = even_slices(batch.stop, 2, batch.start)
-    alike = all(is_bucketed_alike(job.coded, half, n_rows) for half in halves)
-    return halves if alike and batch.stop - batch.start > QUAD else [batch]
+def _batches(run: slice) -> list[slice]:
+    return [slice(v, min(v + LANES, run.stop)) for v in range(run.start, run.stop, LANES)]
 
 
 def _with_offers(job: Job, growth: Growth, other: Growth) -> Growth:

@@ -9,24 +9,24 @@ from typing import NamedTuple
 import numpy as np
 
 from chaidcart.cart.batch import (
+    ABSENT,
     ACHIEVED,
     AHEAD,
     CEILING,
     CHUNK,
     GAIN,
     LANE_MISSING,
+    LEAST,
     LIMIT,
     MISSING,
+    SCALE,
+    STAGED,
     SUMS,
     TRIAL,
     UNITS,
     WEIGHT,
     Batch,
     Lineup,
-    absent_codes,
-    fetch,
-    lane_offsets,
-    values_of,
 )
 from chaidcart.cart.codes import Codes, code_at
 from chaidcart.cart.rows import deviation
@@ -46,11 +46,12 @@ from chaidcart.lanes import (
     lesser,
     load,
     load_quad,
+    pick,
     quad,
     store,
     where,
 )
-from chaidcart.machine import lowest_bit
+from chaidcart.machine import lowest_bit, prefetch
 from chaidcart.tree.gain import TIE, Measure, beats
 
 _MOST_BUCKETS = 8192
@@ -104,55 +105,78 @@ def open_buckets(count: int, lanes: int, node: Node, batch: Batch) -> None:
 
 @inline
 def add_to_buckets(
-    grid: Grid, at_hand: bool, noting: bool, rows: Rows, lineup: Lineup, node: Node, batch: Batch
+    grid: Grid, noting: bool, rows: Rows, lanes: int, node: Node, batch: Batch
 ) -> None:
-    """Add a node's rows, fetching them unless they are `at_hand`, and perhaps `noting` where.
+    """Add a node's rows. If `noting`, `batch.buckets` keeps where each went.
 
     A chunk's buckets are all found before any is added to, so no addition waits for its address.
     """
-    half, whole = lane_offsets(batch)
+    store(batch.lanes, LEAST, grid.least)
+    store(batch.lanes, SCALE, grid.scale)
     first, size, per_lane = 0, rows.end - rows.start, _quads_per_lane(grid.size, node)
     while first < size:
-        length = min(CHUNK, size - first)
-        given = first, length, grid, rows, lineup, node, batch
-        # With its flags constant, each call compiles to a loop of its own.
-        if at_hand:
-            _find_buckets(True, whole, *given)
-        elif lineup.doubled:
-            _find_buckets(False, half, *given)
-        else:
-            _find_buckets(False, whole, *given)
+        length, noted = min(CHUNK, size - first), first * noting
+        _find_buckets(rows.start + first, length, noted, grid.size, rows, lanes, batch)
+        _note_terms(rows.cases[np.uint64(rows.start + first) :], length, node, batch)
+        # With its flag constant, each call compiles to a loop of its own.
         if node.responses == 1:
-            _add_chunk(lineup.lanes, length, (noting, first, per_lane, 0), batch)
+            _add_chunk(lanes, length, (noted, per_lane, 0), batch)
         else:
             per_bucket = max(_quads_per_bucket(node.responses), 1)  # so it is known not to be 0
-            _add_chunk(lineup.lanes, length, (noting, first, per_lane, per_bucket), batch)
+            _add_chunk(lanes, length, (noted, per_lane, per_bucket), batch)
         first += length
 
 
 @inline
+def _place(rows: Rows, position: int) -> int:
+    """Where a row's codes start. Past the node's end, its last row stands in."""
+    return np.int64(rows.cases[np.uint64(min(position, rows.end - 1))].row) * rows.codes.row_step
+
+
+@inline
+def _four_places(rows: Rows, at: int) -> tuple:
+    return _place(rows, at), _place(rows, at + 1), _place(rows, at + 2), _place(rows, at + 3)
+
+
+@inline
+def _ask_ahead(rows: Rows, at: int, batch: Batch) -> None:
+    """Bring later cases into the cache and, in a large node that is read by row, their codes."""
+    codes = rows.codes
+    for k in range(0, LANES, 2):
+        prefetch(rows.cases, at + 3 * AHEAD + k)
+    if codes.row_step > codes.column_step and rows.end - rows.start > STAGED:
+        for k in range(LANES):
+            later = _place(rows, at + AHEAD + k)
+            prefetch(codes.data, later + batch.offsets[0])
+            prefetch(codes.data, later + batch.offsets[LANES - 1])
+
+
+@inline
 def _find_buckets(
-    at_hand: bool,
-    offsets: tuple,
-    first: int,
-    length: int,
-    grid: Grid,
-    rows: Rows,
-    lineup: Lineup,
-    node: Node,
-    batch: Batch,
+    start: int, length: int, noted: int, count: int, rows: Rows, lanes: int, batch: Batch
 ) -> None:
-    """Note each row's buckets, and its terms. The end buckets take any outliers."""
-    absent = absent_codes(lineup, batch)
+    """Here a vector holds one variable of several rows, so idle lanes cost nothing."""
+    codes = rows.codes
+    for first in range(0, length, LANES):
+        at, waiting = start + first, lanes
+        _ask_ahead(rows, at, batch)
+        places = _four_places(rows, at) + _four_places(rows, at + 4)
+        later = _place(rows, at + 2 * AHEAD)
+        while waiting:
+            lane, waiting = np.uint64(lowest_bit(waiting)), waiting & waiting - 1
+            prefetch(codes.data, batch.offsets[lane] + later)
+            values = pick(codes.data, batch.offsets[lane], places, codes.mask)
+            inside = (values - batch.lanes[LEAST, lane]) * batch.lanes[SCALE, lane]
+            inside = lesser(greater(inside, 0.0), count - 1.0)  # the end buckets take any outliers
+            found = where(values < batch.lanes[ABSENT, lane], inside, count)
+            store(batch.buckets[lane], (noted + first) // LANES, found)
+
+
+@inline
+def _note_terms(cases: Array, length: int, node: Node, batch: Batch) -> None:
+    """The quad that each row adds, and to which part of a bucket."""
     for i in range(length):
-        position = rows.start + first + i
-        if at_hand:
-            values = values_of(first + i, lineup, batch)
-        else:
-            values = fetch(rows, position, AHEAD, offsets)
-        inside = lesser(greater((values - grid.least) * grid.scale, 0.0), grid.size - 1.0)
-        store(batch.chunk_buckets, i, where(values < absent, inside, grid.size))
-        case = rows.cases[np.uint64(position)]
+        case = cases[i]
         units, weight = case.units, case.weight
         if node.responses == 1:
             own = deviation(case, node)
@@ -185,10 +209,8 @@ def _add_chunk(lanes: int, length: int, layout: tuple, batch: Batch) -> None:
 @inline
 def _add_to_bucket(lane: int, row: tuple, batch: Batch) -> None:
     """`per_bucket` is 0 for one response, whose rows have no part to look up."""
-    i, terms, (noting, first, per_lane, per_bucket) = row
-    bucket = np.uint32(batch.chunk_buckets[np.uint64(i), np.uint64(lane)])
-    if noting:
-        batch.buckets[np.uint64(lane), np.uint64(first + i)] = bucket
+    i, terms, (noted, per_lane, per_bucket) = row
+    bucket = np.uint32(batch.buckets[np.uint64(lane), np.uint64(noted + i)])
     cell = bucket * per_bucket + batch.parts[np.uint64(i)] if per_bucket else signed(bucket)
     add_to(batch.cells, lane * per_lane + cell, terms)
 

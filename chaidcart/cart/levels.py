@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chaidcart.cart.batch import UPPER_HALF, Lineup
 from chaidcart.cart.buckets import Grid, add_to_buckets, first_cell, open_buckets
 from chaidcart.cart.codes import Codes, code_at, column_of
 from chaidcart.cart.coding import Coded
@@ -94,8 +93,7 @@ def count_together(
     if lanes:
         grid = Grid(n_buckets, in_all_lanes(0.0), in_all_lanes(1.0))
         open_buckets(n_buckets, lanes, own, work.batch)
-        lineup = Lineup(lanes, True, not lanes & UPPER_HALF)
-        add_to_buckets(grid, False, False, rows, lineup, own, work.batch)
+        add_to_buckets(grid, False, rows, lanes, own, work.batch)
     return Levelled(lanes, n_buckets, own)
 
 

@@ -15,6 +15,7 @@ from chaidcart.cart.batch import (
     LIMIT,
     MISSING,
     SIDE,
+    STAGED,
     UNITS,
     UPPER_HALF,
     Batch,
@@ -45,9 +46,8 @@ from chaidcart.lanes import Lanes, greater, largest, lesser, load, store, swappe
 from chaidcart.tree.candidates import NO_BRANCH
 from chaidcart.tree.gain import TIE, Measure
 
-#: Nodes of up to this many rows are gathered whole, and larger ones a chunk at a time, after
-#: a sample has shown the range of their codes.
-STAGED, _SAMPLE = 2048, 256
+#: A sample of so many rows shows the range of a large node's codes.
+_SAMPLE = 256
 
 #: Comparing every row with every step beats buckets for this many steps, or this many comparisons.
 #: More pay where every lane must be refined.
@@ -90,8 +90,8 @@ def screen(
         scale = lesser(n_steps / (most - least + 1.0), 1.0)
         open_buckets(n_steps, lanes, node, batch)
         if staged and not lineup.any_missing:  # a constant's sums would wait for each other
-            lineup = Lineup(lanes & (least < most), False, lineup.doubled)
-        add_to_buckets(Grid(n_steps, least, scale), staged, True, rows, lineup, node, batch)
+            lanes &= least < most
+        add_to_buckets(Grid(n_steps, least, scale), True, rows, lanes, node, batch)
         buckets_to_steps(n_steps, least, node, batch)
     else:
         _open_steps(n_steps, widest > size, size, least, lineup, node, batch)
@@ -109,10 +109,11 @@ def screen(
     return Screened(n_steps, coarse, folded, most)
 
 
-def is_bucketed_alike(coded: Coded, variables: slice, n_rows: int) -> bool:
-    """Whether `screen` gives these variables the same buckets whatever else is in their batch."""
-    most_codes = coded.missing_code[variables][coded.slot[variables] != NONE].max(initial=0)
-    return most_codes > 2 * _FEW_STEPS + 1 and bucket_count(n_rows, False) >= FEW_CODES
+def is_bucketed_alike(coded: Coded, batch: slice, n_rows: int) -> bool:
+    """Whether `screen` gives a batch's variables the sums that they get in any other such batch."""
+    sizes = coded.missing_code[batch][coded.slot[batch] != NONE]
+    many = len(sizes) == 0 or sizes.max() > 2 * _FEW_STEPS + 1
+    return many and bucket_count(n_rows, False) >= FEW_CODES
 
 
 @inline

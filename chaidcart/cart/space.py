@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from chaidcart.cart.batch import new_batch
+from chaidcart.cart.batch import STAGED, new_batch
 from chaidcart.cart.buckets import bucket_count
 from chaidcart.cart.coding import FEW_CODES, Coded
 from chaidcart.cart.random_cuts import rows_at_hand
-from chaidcart.cart.screening import MOST_COMPARISONS, STAGED
+from chaidcart.cart.screening import MOST_COMPARISONS
 from chaidcart.cart.sending import SET_ASIDE
 from chaidcart.cart.sorting import MAX_DIGIT_BITS
 from chaidcart.cart.state import (
