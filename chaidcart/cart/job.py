@@ -65,19 +65,14 @@ class Job(NamedTuple):
         self.room.growth = growth if self.room.keeps else None
         return growth
 
-    def search(self, place: Place, first_best: Array, variables: slice) -> tuple[Growth, Workspace]:
-        """Find a node's best split among some of the variables. Other threads may take others.
-
-        They all have one `first_best`, which holds the best gain so far of the first variables.
-        """
+    def search(self, place: Place, sure_gain: Array, variables: slice) -> tuple[Growth, Workspace]:
+        """Find a node's best split among some of the variables. Other threads may take others."""
         work = self._workspace(place[1] - place[0], variables.start)
         if variables.start and self.method.scans:  # or the threads would fight over its cache lines
             self = self._replace(
                 sample=self.sample._replace(centred=np.empty_like(self.sample.centred))
             )
-        own = work._replace(variables=work.variables[variables], own_best=first_best)
-        if variables.start:
-            own = own._replace(own_best=work.own_best, earlier_best=first_best)
+        own = work._replace(variables=work.variables[variables], sure_gain=sure_gain)
         return self.advance(self.start(place), own, 1), work
 
     def advance(self, growth: Growth, work: Workspace, budget: int) -> Growth:

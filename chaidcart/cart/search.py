@@ -101,7 +101,7 @@ def search_node(
             if not (eligible or keep):
                 continue
             split = growth.splits[np.uint64(used.splits)]
-            to_beat = floor if keep else max(best, work.earlier_best[0])
+            to_beat = floor if keep else max(best, _pooled(work.sure_gain, max(best, rival)))
             split.variable, split.reversed, split.score = v, False, 0.0
             if hopeful >> lane & 1:
                 if screens is not None:
@@ -124,10 +124,11 @@ def search_node(
                 keep_split(coded, growth, split)
                 if eligible and beats(split.score, best):
                     primary = used.splits - 1
-                    best = work.own_best[0] = split.score
+                    best = split.score
                     winning_lane, winners = lane if hopeful >> lane & 1 else NONE, lineup
                     settled = first >= wanted or not (keep or beats(record.impurity, best))
     record.primary = primary
+    _pooled(work.sure_gain, 0.0 if keep else best)
     if at_random is not None and at_hand and winning_lane != NONE:
         own = sides[np.uint64(rows.start) : np.uint64(rows.end)]
         record.sent = send_by_lane(growth.splits[primary], winning_lane, own, winners, batch)
@@ -145,6 +146,18 @@ def _shortlist(
     if hopeful & ~screened.coarse:
         choose_steps(screened.n_steps, lineup.any_missing, screened.folded, screened.most, batch)
     return hopeful, rival
+
+
+@inline
+def _pooled(sure_gain: Array, own: float) -> float:
+    """Tell other threads what this one is sure of. Returns a gain that would lose to theirs.
+
+    If two write at once, the lesser may stay, which costs only time.
+    """
+    if not len(sure_gain):
+        return 0.0
+    sure_gain[0] = best = max(sure_gain[0], own)
+    return best * (1 - 4 * TIE)
 
 
 @inline

@@ -120,8 +120,7 @@ def new_workspace(coded: Coded, settings: Settings, method: Method, size: int) -
         batch=new_batch(staged, n_steps, max(n_steps, bucketed_levels), responses, bucketed),
         aside=aligned_empty((min(size, SET_ASIDE),), CASE),
         copies=np.empty((0, 0)),
-        own_best=np.zeros(1),
-        earlier_best=np.zeros(1),
+        sure_gain=np.empty(0),
     )
 
 

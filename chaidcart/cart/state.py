@@ -150,10 +150,8 @@ class Workspace(NamedTuple):
     aside: Array
     #: Where `Coded.copied`, the rows of the branch at hand.
     copies: Array
-    #: One gain each. Where threads share a node, the one with the first variables writes its best
-    #: where the others read it, since an offer that does not beat that would lose anyway.
-    own_best: Array
-    earlier_best: Array
+    #: Empty, unless threads share a node. Then it is the most that any of them is sure to gain.
+    sure_gain: Array
 
 
 NODE = np.dtype(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
@@ -17,7 +18,7 @@ from chaidcart.ensemble.base import EnsembleClassifier, EnsembleRegressor
 from chaidcart.ensemble.members import ESTIMATOR_CONSTRAINT, Copies, learner_of, sum_of
 from chaidcart.ensemble.predictor import MemberSum
 from chaidcart.ensemble.reweighting import RowWeights
-from chaidcart.ensemble.sampling import Sampler
+from chaidcart.ensemble.sampling import weighted_bootstrap
 from chaidcart.jit import lean
 from chaidcart.partitioned.lazy import lazy_on_dask
 from chaidcart.tree.gain import TIE
@@ -80,9 +81,8 @@ class _AdaBoost(Copies):
         """Write how far a member's totals are from some rows' targets."""
         raise NotImplementedError
 
-    def _losses(self, misses: Array, y: Array) -> Array:
-        """All rows' misses on a scale from 0 to 1."""
-        return misses
+    def _to_losses(self, worst: float, misses: Array) -> None:
+        """Put some rows' misses on a scale from 0 to 1, given the `worst` of all."""
 
     def _fit(self, data: Dataset) -> None:
         template, rounds = self._checked_template(), []
@@ -101,16 +101,16 @@ class _AdaBoost(Copies):
         learn = learner_of(template, data, pool=pool)
         rivals = max(data.schema.target.n_classes - 1, 1)
         weights, misses, say_so_far = RowWeights(design, pool), np.empty(data.n_rows), 0.0
+        slack = 4 * np.spacing(float(max(-data.y.min(), data.y.max())))  # the rounding of a mean
         for t in range(self.n_estimators):
             seed = int(rng.integers(2**62))
             if data.schema.target.classes is None:  # AdaBoost.R2 resamples, and SAMME reweights
-                sampler = Sampler(design, weights.values, fastest=np.inf)
-                member = learn(sampler.draw(rng), sampler.weight, seed)
+                member = learn(*weighted_bootstrap(design, weights.values, rng, pool), seed)
             else:
                 member = learn(design.frequency, weights.values if t else design.weight, seed)
-            self._find_misses(member, data, weights, misses)
-            loss = self._losses(misses, data.y)
-            error = weights.mean(loss)
+            worst = self._find_misses(member, data, weights, misses)
+            to_losses = partial(self._to_losses, worst)
+            error = 0.0 if worst <= slack else weights.mean_loss(misses, to_losses)
             if error == 0:
                 yield Round(member, error, say_so_far + _CERTAINTY)
                 return
@@ -120,17 +120,20 @@ class _AdaBoost(Copies):
                 return
             say = self.learning_rate * (math.log(rivals * (1 - error)) - math.log(error))
             yield Round(member, error, say)
-            weights.lighten(loss, say)
+            weights.lighten(misses, say)
             say_so_far += say
 
-    def _find_misses(self, member: Any, data: Dataset, weights: RowWeights, misses: Array) -> None:
+    def _find_misses(self, member: Any, data: Dataset, weights: RowWeights, misses: Array) -> float:
+        """Returns the worst."""
         alone = sum_of([member], votes=data.schema.target.classes is not None)
 
-        def compare(block: slice) -> None:
+        def compare(block: slice) -> float:
             for span, totals in alone.totals(data, block):
                 self._note_misses(totals, data.y[span], misses[span])
+            return misses[block].max()
 
-        (weights.pool if alone.threaded else threads.Pool(1)).map(compare, weights.blocks)
+        pool = weights.pool if alone.threaded else threads.Pool(1)
+        return np.max(pool.map(compare, weights.blocks))
 
     def _check_loaded(self) -> None:
         super()._check_loaded()
@@ -226,13 +229,12 @@ class AdaBoostRegressor(_AdaBoost, EnsembleRegressor):
     def _note_misses(self, totals: Array, y: Array, misses: Array) -> None:
         np.abs(totals[:, 0] - y, out=misses)
 
-    def _losses(self, misses: Array, y: Array) -> Array:
-        if (worst := misses.max()) <= 4 * np.spacing(np.abs(y).max()):  # the rounding of a mean
-            return np.zeros(len(y))
-        errors = misses / worst
+    def _to_losses(self, worst: float, misses: Array) -> None:
+        misses /= worst
         if self.loss == "exponential":
-            return -np.expm1(-errors)
-        return errors**2 if self.loss == "square" else errors
+            misses[:] = -np.expm1(-misses)
+        elif self.loss == "square":
+            misses *= misses
 
     def _combine(self) -> MemberSum:
         count = len(self.members_)

@@ -54,17 +54,22 @@ class RowWeights:
         self.blocks = even_slices(design.n_rows, math.ceil(design.n_rows / _BLOCK_ROWS))
         self._units = np.empty(0) if design.frequency is None else design.frequency
 
-    def mean(self, loss: Array) -> float:
-        sums = self._each(lambda block: _sums(self.values[block], self._units[block], loss[block]))
-        total, weight = map(sum, zip(*sums, strict=True))
-        return total / weight
+    def mean_loss(self, misses: Array, to_losses: Callable[[Array], None]) -> float:
+        """Turn the rows' misses into losses, in place, and give their weighted mean."""
+
+        def add(block: slice) -> tuple[float, float, float]:
+            to_losses(loss := misses[block])
+            return *_sums(self.values[block], self._units[block], loss), loss.max()
+
+        totals, weights, worst = zip(*self._each(add), strict=True)
+        self._worst = max(worst)
+        return sum(totals) / sum(weights)
 
     def lighten(self, loss: Array, say: float) -> None:
-        """Multiply the weights by exp(say × loss), and restore their mean."""
-        worst = max(self._each(lambda block: loss[block].max()))
+        """Multiply the weights by exp(say × loss), as last averaged, and restore their mean."""
 
         def multiply(block: slice) -> float:
-            factors = np.exp((loss[block] - worst) * say)
+            factors = np.exp((loss[block] - self._worst) * say)
             return _multiply(self.values[block], self._units[block], factors)
 
         scale = self.design.n_units / sum(self._each(multiply))

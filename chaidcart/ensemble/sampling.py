@@ -1,5 +1,6 @@
 """The rows that each member of an ensemble is fitted on."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,12 +14,16 @@ from chaidcart.data.schema import Array
 from chaidcart.jit import lean
 from chaidcart.lanes import LANES, load
 from chaidcart.machine import lowest_bit
+from chaidcart.threads import Pool, even_slices
 
 #: No unit is drawn more than twice on average, so each is out of e⁻² (one in seven) of the bags.
 FASTEST_RATE = 2.0
 
 #: Where all units would be taken, those of a class this light would still win leaves of their own.
 NEGLIGIBLE = 1e-3
+
+#: A weighted bootstrap of more rows is drawn in blocks, which are the same for any threads.
+_BLOCK_ROWS = 65_536
 
 
 class Sampler:
@@ -44,9 +49,7 @@ class Sampler:
         self.weight = None if weight is None or weight.min() == weight.max() else weight
         self._expected = self._kept = None
         if self.weight is not None and replace and design.strata is design.cluster is None:
-            # Rounded, so that the scale of the weights cannot change a draw.
-            rates = np.minimum(self.weight, fastest).astype(np.float32)
-            self._expected = design.units() * rates
+            self._expected = _rates(design, np.minimum(self.weight, fastest))
             heavy = self.weight.max() / fastest > 1
             self.weight = np.maximum(self.weight / fastest, 1) if heavy else None
         elif self.weight is not None and self.weight.min() < lightest:
@@ -60,7 +63,8 @@ class Sampler:
     def draw(self, rng: np.random.Generator) -> Array:
         """The number of units drawn from each row."""
         if self._expected is not None:
-            return _draw_by_rate(self._expected, self.share, rng)
+            count = max(1, round(self.share * self._expected.sum()))
+            return _draw_by_rate(self._expected, count, rng)
         if self.takes_all:
             units = self.design.frequency
             drawn = np.broadcast_to(1.0, self.design.n_rows) if units is None else units
@@ -80,12 +84,40 @@ class Sampler:
         return np.flatnonzero(rng.random(len(units)) < chance)
 
 
-def _draw_by_rate(rates: Array, share: float, rng: np.random.Generator) -> Array:
-    """Multinomial counts, whose expectations are `share` times the rates."""
-    total = rates.sum()
-    count = max(1, round(share * total))
+def weighted_bootstrap(
+    design: Design, weight: Array, rng: np.random.Generator, pool: Pool
+) -> tuple[Array, Array | None]:
+    """The units drawn from each row at the full rate of its weight, and the weight they carry."""
+    if design.n_rows <= _BLOCK_ROWS or not (design.strata is design.cluster is None):
+        sampler = Sampler(design, weight, fastest=np.inf)
+        return sampler.draw(rng), sampler.weight
+    blocks = even_slices(design.n_rows, math.ceil(design.n_rows / _BLOCK_ROWS))
+    drawn, seed = np.empty(design.n_rows), int(rng.integers(2**62))
+
+    def note_rates(block: slice) -> float:
+        drawn[block] = _rates(design.take(block), weight[block])
+        return drawn[block].sum()
+
+    def draw(k: int) -> None:
+        own = np.random.default_rng([seed, k])
+        drawn[blocks[k]] = _draw_by_rate(drawn[blocks[k]], counts[k], own)
+
+    totals = np.array(pool.map(note_rates, blocks))
+    counts = rng.multinomial(round(design.n_units), totals / totals.sum())
+    pool.map(draw, range(len(blocks)))
+    return drawn, None
+
+
+def _rates(design: Design, weight: Array) -> Array:
+    """The weights are rounded, so that their scale cannot change a draw."""
+    rates = weight.astype(np.float32).astype(np.float64)
+    return rates if design.frequency is None else design.frequency * rates
+
+
+def _draw_by_rate(rates: Array, count: int, rng: np.random.Generator) -> Array:
+    """Multinomial counts, in proportion to the rates."""
     if count > 2 * len(rates):
-        return rng.multinomial(count, rates / total).astype(np.float64)
+        return rng.multinomial(count, rates / rates.sum()).astype(np.float64)
     # NumPy's multinomial draws a binomial for each row, which is slower than sorting few points.
     points, ends = np.ones(count + LANES), np.cumsum(rates)
     rng.random(out=points[:count]).sort()
