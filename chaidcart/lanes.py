@@ -112,7 +112,7 @@ def _writer(adds: bool) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
             (vector,) = _vectors(context, builder, [lanes], arguments[2:])
             if isinstance(table.dtype, types.Integer):
-                whole = ir.IntType(table.dtype.bitwidth)
+                whole = context.get_value_type(table.dtype)
                 vector = builder.fptoui(vector, ir.VectorType(whole, vector.type.count))
             at = _row(context, builder, signature, arguments, vector.type)
             vector = builder.fadd(builder.load(at, align=8), vector) if adds else vector

@@ -14,6 +14,9 @@ Result = TypeVar("Result")
 #: Cells (rows × columns) below which starting threads costs more than it saves.
 SMALL_JOB = 100_000
 
+#: The most rows in a block. In much shorter ones, threads mostly wait for the interpreter lock.
+_BLOCK_ROWS = 131_072
+
 _worker = threading.local()
 
 
@@ -31,6 +34,11 @@ def thread_count(n_jobs: int | None, cells: float = float("inf")) -> int:
 def even_slices(stop: int, count: int, start: int = 0) -> list[slice]:
     ends = [start + (stop - start) * k // max(count, 1) for k in range(count + 1)]
     return list(map(slice, ends, ends[1:]))
+
+
+def fixed_blocks(n_rows: int) -> list[slice]:
+    """Runs of rows that threads share evenly, and whose sums do not depend on how many do."""
+    return even_slices(n_rows, 1 << (max(n_rows - 1, 0) // _BLOCK_ROWS).bit_length())
 
 
 def checkpoint() -> None:

@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn import ensemble, tree
 from sklearn.datasets import make_classification, make_friedman1
 
 import chaidcart as cc
+from chaidcart.data.design import Design
+from chaidcart.ensemble.sampling import weighted_bootstrap
+from chaidcart.threads import Pool
 
 F, NUMBER = make_friedman1(1500, 6, noise=1.0, random_state=0)
 
@@ -101,11 +105,29 @@ def test_importance_is_weighted_by_round():
 def test_blocks_of_rows_change_only_rounding_and_threads_nothing(model, monkeypatch):
     X, y = make_classification(6000, random_state=0)
     given = {"sample_weight": np.linspace(1, 3, 6000), "frequency": 1 + np.arange(6000) % 3}
+    given["strata"] = np.arange(6000) % 2  # or the blocks would draw their own samples
 
     def errors(n_jobs):
         return model(n_estimators=8, n_jobs=n_jobs).fit(X, y, **given).estimator_errors_
 
     whole = errors(1)
-    monkeypatch.setattr("chaidcart.ensemble.reweighting._BLOCK_ROWS", 700)
+    monkeypatch.setattr("chaidcart.threads._BLOCK_ROWS", 700)
     np.testing.assert_allclose(errors(1), whole, rtol=1e-10)
     np.testing.assert_array_equal(errors(3), errors(1))
+
+
+@pytest.mark.parametrize("frequency", [None, 1.0 + np.arange(60) % 9])
+def test_a_sample_drawn_in_blocks_is_multinomial_on_any_threads(frequency, monkeypatch):
+    monkeypatch.setattr("chaidcart.threads._BLOCK_ROWS", 16)
+    design, weight = Design(60, frequency), np.linspace(0.02, 1, 60) ** 2
+
+    def draws(n_threads):
+        rng = np.random.default_rng(0)
+        with Pool(n_threads) as pool:
+            return np.array([weighted_bootstrap(design, weight, rng, pool)[0] for _ in range(500)])
+
+    drawn, shares = draws(1), design.units() * weight / (design.units() @ weight)
+    assert np.array_equal(draws(3), drawn) and (drawn.sum(axis=1) == design.n_units).all()
+    assert stats.chisquare(drawn.sum(axis=0), shares * drawn.sum()).pvalue > 0.001
+    last_block = stats.binom(design.n_units, shares[45:].sum())
+    assert drawn[:, 45:].sum(axis=1).var() == pytest.approx(last_block.var(), rel=0.2)

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import chaidcart as cc
-from chaidcart.cart import assembly, branches, folding, growth, job, listing
+from chaidcart.cart import assembly, branches, folding, growth, job, listing, space
 from chaidcart.cart.state import Method
 from chaidcart.data.ranks import dense_ranks, ranked
 from chaidcart.threads import Pool
@@ -292,6 +292,45 @@ def test_threads_that_share_a_nodes_variables_change_no_bit(parameters, tmp_path
         model.fit(X.iloc[:, ::-1], y).set_params(n_jobs=1).save(tmp_path / "tree.json")
         texts.add((tmp_path / "tree.json").read_text())
     assert len(texts) == 1
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_even_shares_of_a_large_nodes_variables_change_no_bit(n_classes):
+    """Every column comes twice, so the threads' offers tie."""
+    rng = np.random.default_rng(n_classes)
+    X = pd.concat([mixed_table(rng, 120_000).add_suffix("_" * i) for i in range(2)], axis=1)
+    y, X = outcome(rng, X, n_classes), pd.concat([X, X.add_prefix("again_")], axis=1).iloc[:, ::-1]
+    stump = cart("gini" if n_classes else "squared_error", max_depth=1)
+    data, weight = stump._training_data(X, y), rng.lognormal(size=len(X))
+    grower = stump._tree_grower(data, 1)
+    assert branches._shares(grower, (0, len(X), 0), 2) == [slice(0, 10), slice(10, 20)]
+    alone = grower.grow(None, weight, 0, Pool(1))[0]
+    for n_threads in 2, 3, 4:
+        with Pool(n_threads) as pool:
+            shared = grower.grow(None, weight, 0, pool)[0]
+        assert shared.splits.variable == alone.splits.variable < 10
+        assert np.array_equal(shared.splits.keys, alone.splits.keys)
+        assert np.array_equal(shared.improvement, alone.improvement)
+
+
+@pytest.mark.parametrize("parameters", [{}, {"missing": "surrogate"}, {"max_leaf_nodes": 400}])
+def test_rows_reach_their_leaves_however_few_are_set_aside(parameters, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = mixed_table(rng, 3000).assign(rare=(rng.random(3000) < 0.05) * rng.random(3000))
+    model, y = cart("gini", **parameters), outcome(rng, X, 3)
+    expected = model.fit(X, y).apply(X)
+    monkeypatch.setattr(space, "SET_ASIDE", 10)
+    leaves, tree = model.fit(X, y).apply(X), model.tree_
+    assert np.array_equal(leaves, expected)
+    assert np.array_equal(np.bincount(leaves)[tree.leaves], tree.n[tree.leaves])
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_tree_as_deep_as_its_rows_are_many(sign):
+    """Each value is so far above the last that it is split off alone."""
+    X, y = sign * np.arange(400.0)[:, None], 2.2 ** np.arange(400.0)
+    model = cart("squared_error").fit(X, y)
+    assert model.tree_.depth.max() > 350 and np.array_equal(model.predict(X), y)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -1,11 +1,13 @@
 """Bagging, random forests and extra trees."""
 
+import tracemalloc
 import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
+from naive import mixed_table, outcome
+from scipy import sparse, stats
 from sklearn import ensemble, metrics
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification, make_friedman1
@@ -279,6 +281,40 @@ def test_extra_trees_are_the_same_however_the_values_lie_in_memory():
     leaves = model.estimators_[0].apply(pd.DataFrame(values))
     assert np.array_equal(np.bincount(leaves)[first.leaves], first.n[first.leaves])
     assert np.array_equal(values, before, equal_nan=True) and values.flags.writeable
+
+
+@pytest.mark.parametrize("columns", [slice(None), slice(2, None)], ids=["mixed", "levels"])
+@pytest.mark.parametrize("settings", [{}, {"max_leaf_nodes": 300}, {"max_bins": 9}])
+def test_extra_trees_route_their_rows_as_they_counted_them(columns, settings):
+    rng = np.random.default_rng(3)
+    table = mixed_table(rng, 40_000)
+    X, y = table.iloc[:, columns], outcome(rng, table, 0)
+    for member in cc.ExtraTreesRegressor(2, max_features=2, **settings).fit(X, y).estimators_:
+        by_leaf, tree = pd.Series(y).groupby(member.apply(X)), member.tree_
+        assert len(tree.leaves) > 10 and np.array_equal(by_leaf.size(), tree.n[tree.leaves])
+        np.testing.assert_allclose(by_leaf.mean(), tree.predicted[tree.leaves], atol=1e-12)
+
+
+def test_extra_trees_with_max_bins_cut_at_random_between_bins():
+    x = np.arange(1000.0)[:, None] ** 2
+    model = cc.ExtraTreesRegressor(300, max_bins=4, max_depth=1).fit(x, x[:, 0])
+    cuts, counts = np.unique([tree.splits.keys[0] for tree in model.members_], return_counts=True)
+    assert np.array_equal(cuts, (x[249:-1:250, 0] + x[250::250, 0]) / 2)
+    assert stats.chisquare(counts).pvalue > 0.001
+
+
+@pytest.mark.parametrize("family", ["RandomForest", "ExtraTrees"])
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_a_fit_takes_at_most_twice_its_input_besides_the_model(family, dtype):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(100_000, 20))).astype({0: dtype})
+    model, y = getattr(cc, family + "Regressor")(3, n_jobs=1), X[1] + rng.normal(size=len(X))
+    model.fit(X, y)  # compiling is not counted
+    tracemalloc.start()
+    model.fit(X, y)
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak - kept <= 2 * 8 * X.size
 
 
 @pytest.mark.parametrize("n_columns", [1, 5, 20, 22])

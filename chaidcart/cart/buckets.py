@@ -130,7 +130,7 @@ def add_to_buckets(
 @inline
 def _place(rows: Rows, position: int) -> int:
     """Where a row's codes start. Past the node's end, its last row stands in."""
-    return np.int64(rows.cases[np.uint64(min(position, rows.end - 1))].row) * rows.codes.row_step
+    return signed(rows.cases[np.uint64(min(position, rows.end - 1))].row) * rows.codes.row_step
 
 
 @inline

@@ -1,6 +1,5 @@
 """The weights that AdaBoost gives its rows, worked on in blocks that threads share."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,13 +9,10 @@ from chaidcart.data.design import Design
 from chaidcart.data.schema import Array
 from chaidcart.jit import amount, lean
 from chaidcart.machine import add_in_any_order
-from chaidcart.threads import Pool, even_slices
+from chaidcart.threads import Pool, fixed_blocks
 
 #: The least weight of a row, relative to the mean: however well it has fared, it can recover.
 _LIGHTEST = 1e-12
-
-#: The blocks, and so the sums, are the same for any number of threads.
-_BLOCK_ROWS = 65_536
 
 
 @lean
@@ -51,7 +47,7 @@ class RowWeights:
     def __init__(self, design: Design, pool: Pool) -> None:
         self.design, self.pool = design, pool
         self.values = np.ones(design.n_rows) if design.weight is None else design.weight.copy()
-        self.blocks = even_slices(design.n_rows, math.ceil(design.n_rows / _BLOCK_ROWS))
+        self.blocks = fixed_blocks(design.n_rows)
         self._units = np.empty(0) if design.frequency is None else design.frequency
 
     def mean_loss(self, misses: Array, to_losses: Callable[[Array], None]) -> float:

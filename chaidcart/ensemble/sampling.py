@@ -1,6 +1,5 @@
 """The rows that each member of an ensemble is fitted on."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,16 +13,13 @@ from chaidcart.data.schema import Array
 from chaidcart.jit import lean
 from chaidcart.lanes import LANES, load
 from chaidcart.machine import lowest_bit
-from chaidcart.threads import Pool, even_slices
+from chaidcart.threads import Pool, fixed_blocks
 
 #: No unit is drawn more than twice on average, so each is out of e⁻² (one in seven) of the bags.
 FASTEST_RATE = 2.0
 
 #: Where all units would be taken, those of a class this light would still win leaves of their own.
 NEGLIGIBLE = 1e-3
-
-#: A weighted bootstrap of more rows is drawn in blocks, which are the same for any threads.
-_BLOCK_ROWS = 65_536
 
 
 class Sampler:
@@ -88,10 +84,10 @@ def weighted_bootstrap(
     design: Design, weight: Array, rng: np.random.Generator, pool: Pool
 ) -> tuple[Array, Array | None]:
     """The units drawn from each row at the full rate of its weight, and the weight they carry."""
-    if design.n_rows <= _BLOCK_ROWS or not (design.strata is design.cluster is None):
+    blocks = fixed_blocks(design.n_rows)
+    if len(blocks) == 1 or not (design.strata is design.cluster is None):
         sampler = Sampler(design, weight, fastest=np.inf)
         return sampler.draw(rng), sampler.weight
-    blocks = even_slices(design.n_rows, math.ceil(design.n_rows / _BLOCK_ROWS))
     drawn, seed = np.empty(design.n_rows), int(rng.integers(2**62))
 
     def note_rates(block: slice) -> float:
