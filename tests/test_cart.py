@@ -328,7 +328,7 @@ def test_rows_reach_their_leaves_however_few_are_set_aside(parameters, monkeypat
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_tree_as_deep_as_its_rows_are_many(sign):
     """Each value is so far above the last that it is split off alone."""
-    X, y = sign * np.arange(400.0)[:, None], 2.2 ** np.arange(400.0)
+    X, y = sign * np.arange(400.0)[:, None], 2.6 ** np.arange(-200.0, 200)
     model = cart("squared_error").fit(X, y)
     assert model.tree_.depth.max() > 350 and np.array_equal(model.predict(X), y)
 
