@@ -154,7 +154,7 @@ def spellings():
     objects = plain.astype(object)
     tables = [
         plain.convert_dtypes(),
-        plain.convert_dtypes(dtype_backend="pyarrow"),
+        plain.copy().convert_dtypes(dtype_backend="pyarrow"),  # pandas 3.0 overwrites its NaT
         plain.astype({"text": "category", "day": "datetime64[s]", "number": "float32"}),
         plain.assign(day=plain["day"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
         plain.assign(day=plain["day"].dt.date),
