@@ -272,7 +272,7 @@ def test_a_list_of_answers_is_not_taken_for_a_decimal_comma(run, survey, data):
     rows.to_csv("w.tsv", sep="\t", index=False)
     rows.to_parquet("w.parquet")
     run(f"score a {data} --out t.tsv")
-    scored = pd.read_csv("t.tsv", sep="\t", float_precision="round_trip")
+    scored = pd.read_csv("t.tsv", sep="\t", engine="pyarrow")
     assert_frame_equal(scored[list(rows)], rows)
     expected = cc.load("a/model.json").predict_proba(survey)[:, 1]
     assert scored.probability_Yes.tolist() == expected.tolist()

@@ -145,9 +145,7 @@ def test_parquet_folders_named_by_value_are_columns(tmp_path):
 
 def test_reference_csv_files_read_as_pandas_reads_them(reference):
     for path in sorted((reference / "data").glob("*.csv")):
-        expected = pd.read_csv(
-            path, keep_default_na=False, na_values=[""], float_precision="round_trip"
-        )
+        expected = pd.read_csv(path, keep_default_na=False, na_values=[""], engine="pyarrow")
         frame = cc.read(path)
         assert frame.shape == expected.shape, path.name
         for name in expected.select_dtypes("number"):
