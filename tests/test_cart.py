@@ -280,7 +280,7 @@ def test_long_columns_are_ranked_as_numpy_ranks_them(distinct):
 
 @pytest.mark.parametrize("parameters", [{}, {"missing": "surrogate"}, {"prune": 1e-3, "cv": 2}])
 def test_threads_that_share_a_nodes_variables_change_no_bit(parameters, tmp_path, monkeypatch):
-    monkeypatch.setattr(branches, "_CELLS_TO_SHARE", 0)
+    monkeypatch.setattr("chaidcart.cart.grower._CELLS_TO_SHARE", 0)
     monkeypatch.setattr(folding, "_LARGE", 0)
     monkeypatch.setattr(assembly, "_CUTS_PER_VARIABLE", 1)
     monkeypatch.setattr(assembly, "_CACHED_CUTS", 500)
@@ -311,6 +311,23 @@ def test_even_shares_of_a_large_nodes_variables_change_no_bit(n_classes):
         assert shared.splits.variable == alone.splits.variable < 10
         assert np.array_equal(shared.splits.keys, alone.splits.keys)
         assert np.array_equal(shared.improvement, alone.improvement)
+
+
+@pytest.mark.parametrize("missing", ["learn", "surrogate"])
+@pytest.mark.parametrize("light", [1e-8, 3e-8, 1e-6])
+def test_threads_choose_alike_among_chains_of_near_ties(missing, light):
+    """The columns agree but for rows so light that neighbouring cuts differ by about a tie."""
+    rng, n = np.random.default_rng(0), 130_000
+    x = rng.normal(size=n)
+    y, inner = (x > 0) ^ (rng.random(n) < 0.1), abs(x) < 0.3
+    X = np.column_stack([np.where(inner, rng.uniform(-0.3, 0.3, n), x) for _ in range(8)])
+    stump, chosen = cart("gini", max_depth=1, missing=missing), set()
+    grower = stump._tree_grower(stump._training_data(X, y), 1)
+    for n_threads in 1, 2, 2, 3, 3, 4, 4:
+        with Pool(n_threads) as pool:
+            splits = grower.grow(None, np.where(inner, light, 1.0), 0, pool)[0].splits
+        chosen.add((splits.variable[0], splits.keys[0]))
+    assert len(chosen) == 1
 
 
 @pytest.mark.parametrize("parameters", [{}, {"missing": "surrogate"}, {"max_leaf_nodes": 400}])

@@ -8,18 +8,15 @@ import numpy as np
 
 from chaidcart.cart.job import Job
 from chaidcart.cart.screening import is_bucketed_alike
-from chaidcart.cart.search import keeps_offers
+from chaidcart.cart.search import first_of_the_best, keeps_offers
 from chaidcart.cart.space import Place, Room, enlarged, in_use
-from chaidcart.cart.state import LAST_OFFER, NONE, Grown, Growth
+from chaidcart.cart.state import FIRST_OFFER, LAST_OFFER, NONE, Grown, Growth
 from chaidcart.data.schema import Array
 from chaidcart.jit import brisk
 from chaidcart.lanes import LANES
 from chaidcart.threads import Pool, even_slices
-from chaidcart.tree.gain import beats
+from chaidcart.tree.gain import ROWS
 from chaidcart.tree.limits import NOT_FORCED, UNLIMITED
-
-#: From this many cells, threads that would be idle share the variables of one node.
-_CELLS_TO_SHARE = 1_000_000
 
 #: Each thread reads all of a shared node's cases, which takes as long as so many variables do.
 _FEWEST_VARIABLES = 2
@@ -44,10 +41,11 @@ def grow_tree(job: Job, pool: Pool) -> Grown:
 def _split_once(job: Job, place: Place, pool: Pool, budget: int = 1) -> Growth:
     """Make a node's own split, with its variables shared among the threads."""
     shares = _shares(job, place, pool.threads)
-    (growth, work), *others = pool.map(partial(job.search, place, np.zeros(1)), shares)
-    for other, _ in others:
-        growth = _with_offers(job, growth, other)
-    return job.advance(growth, work, budget)
+    sure_gain = np.zeros(1 if len(shares) > 1 else 0)
+    growths, works = zip(*pool.map(partial(job.search, place, sure_gain), shares), strict=True)
+    offering = [growth for growth in growths if growth.used["ready"][0]]
+    growth = _merged(job, offering) if offering and len(shares) > 1 else growths[0]
+    return job.advance(growth, works[0], budget)
 
 
 def _shares(job: Job, place: Place, n_threads: int) -> list[slice]:
@@ -57,7 +55,7 @@ def _shares(job: Job, place: Place, n_threads: int) -> list[slice]:
     """
     n_variables, n_rows, settings = len(job.coded.column), place[1] - place[0], job.settings
     forced = place[2] == 0 and settings.limits.first_split != NOT_FORCED
-    if n_threads == 1 or settings.shuffle or forced or n_variables * n_rows < _CELLS_TO_SHARE:
+    if n_threads == 1 or forced or n_rows < settings.shared_from:
         return [slice(0, n_variables)]
     even = even_slices(n_variables, min(n_threads, math.ceil(n_variables / _FEWEST_VARIABLES)))
     batches = [batch for run in (slice(0, n_variables), *even) for batch in _batches(run)]
@@ -72,20 +70,15 @@ def _batches(run: slice) -> list[slice]:
     return [slice(v, min(v + LANES, run.stop)) for v in range(run.start, run.stop, LANES)]
 
 
-def _with_offers(job: Job, growth: Growth, other: Growth) -> Growth:
-    """Add a later share of the same node's offers, as one search would have met them."""
-    if not other.used["ready"][0]:
-        return growth
-    if not growth.used["ready"][0]:
-        return other
-    best, rival = (g.splits["score"][g.nodes["primary"][0]] for g in (growth, other))
-    if not keeps_offers(job.settings, growth.totals[0, 0], growth.nodes["depth"][0]):
-        return other if beats(rival, best) else growth
-    growth = _with_branch(growth, other, job.coded.nominal, 1.0)
-    (root, copy), growth.used["nodes"] = growth.nodes[:2], 1
-    growth.ranges[0, LAST_OFFER] = growth.ranges[1, LAST_OFFER]
-    if beats(rival, best):
-        root["primary"] = copy["primary"]
+def _merged(job: Job, shares: list[Growth]) -> Growth:
+    """A node with all its shares' offers, and the split that one search would have chosen."""
+    growth = shares[0]
+    for other in shares[1:]:
+        growth = _with_branch(growth, other, job.coded.nominal, 1.0)
+    growth.used["nodes"], n_offers = 1, growth.used["splits"][0]
+    growth.nodes["primary"][0] = primary = first_of_the_best(growth.splits, 0, n_offers)
+    keep = keeps_offers(job.settings, growth.totals[0, ROWS], growth.nodes["depth"][0])
+    growth.ranges[:1, [FIRST_OFFER, LAST_OFFER]] = (0, n_offers) if keep else (primary, primary + 1)
     return growth
 
 

@@ -1,7 +1,7 @@
 """A matrix of codes, in as few bytes as they need, laid out by variable or by row.
 
-Kernels read four bytes and mask them, so one compiled form serves every width. For extra trees the
-codes are float64 values instead.
+Kernels read four bytes and mask them, so one compiled form serves every width. Extra trees mostly
+have float64 values for codes instead.
 """
 
 from typing import NamedTuple

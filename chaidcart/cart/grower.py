@@ -38,6 +38,9 @@ _COST_OF_KEEPING_SORTED = 0.1
 
 _FEW_VALUES, _FEW_CLASSES, _SHALLOW = 64, 12, 3
 
+#: From this many cells, threads that would be idle share the variables of one node.
+_CELLS_TO_SHARE = 1_000_000
+
 #: A tree of more nodes gives up its room before it is assembled, so that it can take that memory.
 _LARGE_TREE = 100_000
 
@@ -74,20 +77,22 @@ class TreeGrower:
             self.method = Method.RANDOM
         else:
             coded, values = code_predictors(data, max_bins, surrogates or random_cuts, n_threads)
-            exact = _exact_method(coded, criterion, limits, tried, surrogates)
-            self.method = Method.RANDOM if random_cuts else exact
+            given = coded, criterion, limits, tried, surrogates
+            self.method = Method.RANDOM if random_cuts else _exact_method(*given)
             if deep and not self.method.scans:
                 coded = with_rows(coded, tried == len(usable), n_threads)
         self.coded, self.assembler = coded, Assembler(data, coded, values, criterion, surrogates)
         factor = criterion.impurity_factor
+        shuffle = shuffle_ties or random_cuts or tried < len(usable)
         self.settings = Settings(
             criterion.measure(limits.min_leaf),
             limits,
             criterion.n_classes,
             class_factor=np.ones(1) if (factor == 1).all() else factor,
             variables_per_split=tried,
-            shuffle=shuffle_ties or random_cuts or tried < len(usable),
+            shuffle=shuffle,
             seed=0,
+            shared_from=np.inf if shuffle else _CELLS_TO_SHARE / max(len(usable), 1),
             candidates_from=np.inf,
             candidates_down_to=UNLIMITED,
             least_impurity=0.0,
@@ -133,7 +138,7 @@ class TreeGrower:
             settings = settings._replace(n_log_n=self._n_log_n)
         surrogates = self.assembler.surrogates
         job = Job(self.coded, sample, settings, self.method, surrogates, self._nodes_per_row, room)
-        nodes, totals, *made = grow_tree(job, pool)
+        nodes, totals, ranges, splits, levels = grow_tree(job, pool)
         self._nodes_per_row = max(self._nodes_per_row, len(nodes) / len(sample.side))
         if len(nodes) > _LARGE_TREE:
             room = Room(keeps=self._many_trees)
@@ -142,8 +147,8 @@ class TreeGrower:
         del nodes
         sums = self.assembler.sums(shape, totals, whole_weights)
         del totals
-        tables = self.assembler.tables(shape, Splits(*made), detailed, pool)
-        del made
+        tables = self.assembler.tables(shape, Splits(ranges, splits, levels), detailed, pool)
+        del ranges, splits, levels
         self._spare_rooms.put(room)
         return self.assembler.tree(shape, sums, tables), shape.impurity
 

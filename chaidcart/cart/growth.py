@@ -109,10 +109,10 @@ def _examine_next(
     node, record.impurity = weigh(rows, settings, totals, work)
     record.stopped = _reason_to_stop(record, node.units, settings)
     if record.stopped == Stop.SPLIT.value:
-        copying = at_random is not None and rows.end - rows.start <= len(work.copies)
-        if copying and rows.start >= used.copied:  # depth first, so a new branch begins here
+        copying = at_random is not None and coded.copied and rows.end - rows.start <= coded.few_rows
+        if copying and rows.start >= used.copied_to:  # depth first, so a new branch begins here
             copy_rows(coded.by_variable, rows.cases[rows.start : rows.end], work.copies)
-            used.copied = rows.end
+            used.copied_to = rows.end
         search_node(
             coded, rows, node, settings, work, growth, record, surrogates is None,
             sample.side, screens, scans, at_random,
@@ -142,8 +142,10 @@ def _split_best(
     record: Any = growth.nodes[index]
     rows, split = rows_of(coded, sample, record), growth.splits[np.uint32(record.primary)]
     v = signed(np.uint32(split.variable))
-    cached = rows.end - rows.start < _CACHED_ROWS or len(work.copies) > 0
-    codes = rows.codes if cached else coded.by_variable
+    # The cases of a copied branch name their rows in the copy alone.
+    codes = (
+        rows.codes if rows.end - rows.start < _CACHED_ROWS or coded.copied else coded.by_variable
+    )
     by_cut = cut_of(coded, split), column_of(codes, coded.column[v])
     sent = at_random is not None and record.sent
     if scans is None and coded.slot[v] != NONE and not sent:

@@ -18,7 +18,7 @@ from chaidcart.machine import aligned_empty
 _CELLS_PER_CALL = 40_000_000
 
 #: A tree gets room for this many times the nodes of earlier ones, or for two to a row.
-_SPARE = 1.05
+_HEADROOM = 1.05
 
 _FULL = {
     kernel.NEEDS_NODES: "nodes",
@@ -53,7 +53,7 @@ class Job(NamedTuple):
         """Grow all that lies below a node."""
         size = place[1] - place[0]
         growth, self.room.growth = self.room.growth, None
-        n_nodes = int(min(_SPARE * self.nodes_per_row, 2) * size)
+        n_nodes = int(min(_HEADROOM * self.nodes_per_row, 2) * size)
         growth = planted(growth, place) if growth else self.start(place, n_nodes)
         per_row = len(self.coded.unusual.by_row.code) / self.coded.n_rows
         per_row += np.count_nonzero(self.coded.column != NONE) + 4

@@ -28,7 +28,7 @@ from chaidcart.tree.candidates import NO_BRANCH, add, clear, permitted_gain
 from chaidcart.tree.gain import ROWS, Measure
 
 #: A node with over an eighth of the rows, and more than this many, is read twice in chunks. Keeping
-#: it at hand would be little faster and take much memory.
+#: it at hand would be little faster and take much memory. Twice as many doubled rows fit.
 _ALWAYS_AT_HAND = 16_384
 
 #: The values of up to so many rows are still in the cache when the rows are moved.

@@ -30,6 +30,9 @@ from chaidcart.tree.limits import NOT_FORCED
 #: A gain below this share of the node's impurity is rounding error.
 NEGLIGIBLE = 1e-12
 
+#: A gain below this share of another loses to it, however their sums were rounded.
+_NEAR = 0.999
+
 
 @inline
 def keeps_offers(settings: Settings, units: float, depth: int) -> bool:
@@ -54,10 +57,15 @@ def search_node(
     """Set the node's primary split, or NONE, and keep the other offers if they are wanted.
 
     Variables beyond `variables_per_split` are tried only for as long as none has offered a split.
+
+    Threads may share a large node's variables, and the outcome must not show it. So its variables
+    are searched `apart`: no offer depends on those before it, and the winner is chosen at the end.
     """
     used, variables, measure, batch = growth.used[0], work.variables, settings.measure, work.batch
     forced = settings.limits.first_split if record.depth == 0 else NOT_FORCED
     keep = keeps_offers(settings, node.units, record.depth)
+    apart = rows.end - rows.start >= settings.shared_from and forced < 0
+    skims = apart and not keep  # variables that cannot win are passed over
     # The stream depends on the node alone, so threads may take nodes in any order.
     state = scramble(scramble(settings.seed + rows.start) ^ np.uint64(rows.end))
     primary, first_offer, first_level = NONE, used.splits, used.levels
@@ -90,7 +98,7 @@ def search_node(
                 winning_lane, stream = NONE, ~state + np.uint64(first)
                 at_hand = rows.end - rows.start <= rows_at_hand(coded.n_rows, lineup.doubled)
                 screened = draw_cuts(rows, at_hand, lineup, node, measure, batch, stream)
-            competing = not keep and forced < 0 and first < wanted
+            competing = not (keep or apart) and forced < 0 and first < wanted
             hopeful, rival = _shortlist(lineup, screened, competing, floor if keep else best, batch)
         levelled = count_together(coded, rows, first, waiting, node, work)
         waiting |= hopeful
@@ -101,14 +109,15 @@ def search_node(
             if not (eligible or keep):
                 continue
             split = growth.splits[np.uint64(used.splits)]
-            to_beat = floor if keep else max(best, _pooled(work.sure_gain, max(best, rival)))
+            to_beat = floor if keep else best * (1 - TIE * apart)
             split.variable, split.reversed, split.score = v, False, 0.0
             if hopeful >> lane & 1:
-                if screens is not None:
-                    given = lane, max(to_beat, rival), screened, lineup, rows, node, measure, work
+                bar = floor if apart else max(to_beat, rival)
+                if screens is not None and not (skims and _is_outdone(lane, lineup, best, work)):
+                    given = lane, bar, screened, lineup, rows, node, measure, work
                     offer_screened(coded, split, *given)
                 if scans is not None:
-                    offer_scanned(coded, split, place_missing, to_beat, rows, node, settings, work)
+                    offer_scanned(coded, split, place_missing, bar, rows, node, settings, work)
                 if at_random is not None:
                     offer_drawn(coded, split, lane, batch)
             elif coded.nominal[v]:
@@ -119,16 +128,20 @@ def search_node(
             elif at_random is None:
                 offer_unusual(coded, split, listed, to_beat, rows, node, measure, work)
             if beats(split.score, to_beat):
-                if not keep:
+                if not (keep or apart):
                     used.splits, used.levels = first_offer, first_level
                 keep_split(coded, growth, split)
                 if eligible and beats(split.score, best):
-                    primary = used.splits - 1
-                    best = split.score
+                    primary, best = used.splits - 1, split.score
                     winning_lane, winners = lane if hopeful >> lane & 1 else NONE, lineup
-                    settled = first >= wanted or not (keep or beats(record.impurity, best))
+                    settled = first >= wanted or not (keep or apart or beats(record.impurity, best))
+    if apart and primary != NONE:
+        primary = first_of_the_best(growth.splits, first_offer, used.splits)
+        if skims and not len(work.sure_gain):  # else all offers are still wanted
+            winner, primary = growth.splits[primary], first_offer
+            used.splits, used.levels = first_offer, first_level
+            keep_split(coded, growth, winner)
     record.primary = primary
-    _pooled(work.sure_gain, 0.0 if keep else best)
     if at_random is not None and at_hand and winning_lane != NONE:
         own = sides[np.uint64(rows.start) : np.uint64(rows.end)]
         record.sent = send_by_lane(growth.splits[primary], winning_lane, own, winners, batch)
@@ -149,15 +162,23 @@ def _shortlist(
 
 
 @inline
-def _pooled(sure_gain: Array, own: float) -> float:
-    """Tell other threads what this one is sure of. Returns a gain that would lose to theirs.
+def _is_outdone(lane: int, lineup: Lineup, best: float, work: Workspace) -> bool:
+    """Whether a lane cannot come near what is sure to be gained, here or on another thread."""
+    sure = max(best, largest(where(lineup.lanes, load(work.batch.lanes, ACHIEVED), 0.0)))
+    if len(work.sure_gain):  # if two threads write at once, the lesser may stay, which does no harm
+        sure = work.sure_gain[0] = max(work.sure_gain[0], sure)
+    return work.batch.lanes[HOPE, lane] < _NEAR * sure
 
-    If two write at once, the lesser may stay, which costs only time.
-    """
-    if not len(sure_gain):
-        return 0.0
-    sure_gain[0] = best = max(sure_gain[0], own)
-    return best * (1 - 4 * TIE)
+
+@inline
+def first_of_the_best(splits: Array, first: int, stop: int) -> int:
+    """The first of these offers that ties with the greatest."""
+    greatest = 0.0
+    for s in range(first, stop):
+        greatest = max(greatest, splits[s]["score"])
+    while beats(greatest, splits[first]["score"]):
+        first += 1
+    return first
 
 
 @inline

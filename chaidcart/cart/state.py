@@ -41,6 +41,8 @@ class Settings(NamedTuple):
     #: Whether variables are tried in random order, which breaks ties by the seed.
     shuffle: bool
     seed: int
+    #: Threads may share the variables of a node of this many rows or more.
+    shared_from: float
     #: Nodes of this many units or more, down to this depth, keep every variable's offer.
     candidates_from: float
     candidates_down_to: int
@@ -195,7 +197,7 @@ FIRST_OFFER, LAST_OFFER, FIRST_SURROGATE, LAST_SURROGATE = range(4)
 
 #: How much of each array of a Growth is in use, its leaves, and the position up to which its rows
 #: have been copied.
-_COUNTS = "nodes", "splits", "levels", "pending", "ready", "leaves", "copied"
+_COUNTS = "nodes", "splits", "levels", "pending", "ready", "leaves", "copied_to"
 USED = np.dtype([(name, np.int64) for name in _COUNTS])
 
 

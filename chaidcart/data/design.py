@@ -30,7 +30,11 @@ class Design:
 
     @property
     def is_survey(self) -> bool:
-        return not (self.weight is None and self.strata is None and self.cluster is None)
+        return self.weight is not None or self.is_grouped
+
+    @property
+    def is_grouped(self) -> bool:
+        return self.strata is not None or self.cluster is not None
 
     @cached_property
     def n_units(self) -> float:

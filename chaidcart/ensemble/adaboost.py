@@ -110,17 +110,17 @@ class _AdaBoost(Copies):
                 member = learn(design.frequency, weights.values if t else design.weight, seed)
             worst = self._find_misses(member, data, weights, misses)
             to_losses = partial(self._to_losses, worst)
-            error = 0.0 if worst <= slack else weights.mean_loss(misses, to_losses)
-            if error == 0:
-                yield Round(member, error, say_so_far + _CERTAINTY)
+            if worst <= slack or (losses := weights.weigh(misses, to_losses)).mean == 0:
+                yield Round(member, 0.0, say_so_far + _CERTAINTY)
                 return
+            error = losses.mean
             if error >= rivals / (rivals + 1) - TIE:  # no better than guessing
                 if t == 0:
                     yield Round(member, error, 0.0)
                 return
             say = self.learning_rate * (math.log(rivals * (1 - error)) - math.log(error))
             yield Round(member, error, say)
-            weights.lighten(misses, say)
+            weights.lighten(losses, say)
             say_so_far += say
 
     def _find_misses(self, member: Any, data: Dataset, weights: RowWeights, misses: Array) -> float:

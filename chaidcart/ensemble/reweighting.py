@@ -1,7 +1,7 @@
 """The weights that AdaBoost gives its rows, worked on in blocks that threads share."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,12 @@ def _rescale(weights: Array, scale: float) -> None:
         weights[i] = max(weights[i] * scale, _LIGHTEST)
 
 
+class Losses(NamedTuple):
+    by_row: Array
+    mean: float
+    greatest: float
+
+
 class RowWeights:
     """Each unit's weight, with mean 1. `lighten` changes `values` in place."""
 
@@ -50,22 +56,21 @@ class RowWeights:
         self.blocks = fixed_blocks(design.n_rows)
         self._units = np.empty(0) if design.frequency is None else design.frequency
 
-    def mean_loss(self, misses: Array, to_losses: Callable[[Array], None]) -> float:
-        """Turn the rows' misses into losses, in place, and give their weighted mean."""
+    def weigh(self, misses: Array, to_losses: Callable[[Array], None]) -> Losses:
+        """Turn the rows' misses into losses, in place."""
 
         def add(block: slice) -> tuple[float, float, float]:
             to_losses(loss := misses[block])
             return *_sums(self.values[block], self._units[block], loss), loss.max()
 
-        totals, weights, worst = zip(*self._each(add), strict=True)
-        self._worst = max(worst)
-        return sum(totals) / sum(weights)
+        totals, weights, greatest = zip(*self._each(add), strict=True)
+        return Losses(misses, sum(totals) / sum(weights), max(greatest))
 
-    def lighten(self, loss: Array, say: float) -> None:
-        """Multiply the weights by exp(say × loss), as last averaged, and restore their mean."""
+    def lighten(self, losses: Losses, say: float) -> None:
+        """Multiply the weights by exp(say × loss), and restore their mean."""
 
         def multiply(block: slice) -> float:
-            factors = np.exp((loss[block] - self._worst) * say)
+            factors = np.exp((losses.by_row[block] - losses.greatest) * say)
             return _multiply(self.values[block], self._units[block], factors)
 
         scale = self.design.n_units / sum(self._each(multiply))

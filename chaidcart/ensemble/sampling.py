@@ -44,7 +44,7 @@ class Sampler:
         #: The weight of a drawn unit.
         self.weight = None if weight is None or weight.min() == weight.max() else weight
         self._expected = self._kept = None
-        if self.weight is not None and replace and design.strata is design.cluster is None:
+        if self.weight is not None and replace and not design.is_grouped:
             self._expected = _rates(design, np.minimum(self.weight, fastest))
             heavy = self.weight.max() / fastest > 1
             self.weight = np.maximum(self.weight / fastest, 1) if heavy else None
@@ -85,7 +85,7 @@ def weighted_bootstrap(
 ) -> tuple[Array, Array | None]:
     """The units drawn from each row at the full rate of its weight, and the weight they carry."""
     blocks = fixed_blocks(design.n_rows)
-    if len(blocks) == 1 or not (design.strata is design.cluster is None):
+    if len(blocks) == 1 or design.is_grouped:
         sampler = Sampler(design, weight, fastest=np.inf)
         return sampler.draw(rng), sampler.weight
     drawn, seed = np.empty(design.n_rows), int(rng.integers(2**62))
@@ -96,7 +96,7 @@ def weighted_bootstrap(
 
     def draw(k: int) -> None:
         own = np.random.default_rng([seed, k])
-        drawn[blocks[k]] = _draw_by_rate(drawn[blocks[k]], counts[k], own)
+        drawn[blocks[k]] = _draw_by_rate(drawn[blocks[k]], counts[k], own) if counts[k] else 0
 
     totals = np.array(pool.map(note_rates, blocks))
     counts = rng.multinomial(round(design.n_units), totals / totals.sum())
