@@ -122,6 +122,9 @@ def _fetch(rows: Rows, position: int, ahead: int, offsets: tuple) -> Lanes:
         prefetch(rows.cases, position + 3 * ahead)
         prefetch(codes.data, later * codes.row_step + offsets[0])
         prefetch(codes.data, later * codes.row_step + offsets[-1])
+        if len(offsets) == QUAD and codes.data.itemsize > 1:  # a row of floats spans more lines
+            prefetch(codes.data, later * codes.row_step + offsets[1])
+            prefetch(codes.data, later * codes.row_step + offsets[2])
     row = np.int64(rows.cases[np.uint64(position)].row)
     return pick(codes.data, row * codes.row_step, offsets, codes.mask)
 

@@ -5,6 +5,7 @@ import numpy as np
 from chaidcart.cart.batch import (
     ABOVE,
     ACHIEVED,
+    AHEAD,
     CHUNK,
     CUT,
     HOPE,
@@ -34,6 +35,10 @@ _ALWAYS_AT_HAND = 16_384
 #: The values of up to so many rows are still in the cache when the rows are moved.
 _FEW_ROWS = 256
 
+#: A node of up to so many rows finds most of them in the cache, where its parent left them.
+#: Asking ahead for those of a larger one pays where a batch reads few of a row's values.
+_CACHED_ROWS = 3000
+
 
 @inline
 def rows_at_hand(n_rows: int, doubled: bool) -> int:
@@ -58,10 +63,10 @@ def draw_cuts(
     for lane in range(LANES):
         batch.lanes[CUT, lane] = uniform(scramble(state + np.uint64(lane)))
     size, n_steps = rows.end - rows.start, 1 + lineup.any_missing
-    chunk = size if at_hand else CHUNK
+    chunk, ahead = size if at_hand else CHUNK, AHEAD * (size > _CACHED_ROWS and lineup.doubled)
     least, most, first = in_all_lanes(np.inf), in_all_lanes(-np.inf), 0
     while first < size:
-        low, high = gather(rows, first, min(chunk, size - first), 1, 0, lineup, node, batch)
+        low, high = gather(rows, first, min(chunk, size - first), 1, ahead, lineup, node, batch)
         least, most, first = lesser(low, least), greater(high, most), first + chunk
     share = load(batch.lanes, CUT)
     cut = least * (1.0 - share) + most * share
