@@ -105,14 +105,17 @@ def test_importance_is_weighted_by_round():
 def test_blocks_of_rows_change_only_rounding_and_threads_nothing(model, monkeypatch):
     X, y = make_classification(6000, random_state=0)
     given = {"sample_weight": np.linspace(1, 3, 6000), "frequency": 1 + np.arange(6000) % 3}
-    given["strata"] = np.arange(6000) % 2  # or the blocks would draw their own samples
+    # Without strata, a regressor's blocks draw their own samples.
+    strata = np.arange(6000) % 2 if model is cc.AdaBoostRegressor else None
 
-    def errors(n_jobs):
-        return model(n_estimators=8, n_jobs=n_jobs).fit(X, y, **given).estimator_errors_
+    def errors(n_jobs, strata=None):
+        fitted = model(n_estimators=8, n_jobs=n_jobs).fit(X, y, **given, strata=strata)
+        return fitted.estimator_errors_
 
-    whole = errors(1)
+    whole = errors(1, strata)
     monkeypatch.setattr("chaidcart.threads._BLOCK_ROWS", 700)
-    np.testing.assert_allclose(errors(1), whole, rtol=1e-10)
+    np.testing.assert_allclose(errors(1, strata), whole, rtol=1e-10)
+    np.testing.assert_array_equal(errors(3, strata), errors(1, strata))
     np.testing.assert_array_equal(errors(3), errors(1))
 
 
