@@ -11,7 +11,7 @@ import numpy as np
 from chaidcart.cart.rows import deviation
 from chaidcart.cart.state import Node, Rows
 from chaidcart.data.schema import Array
-from chaidcart.jit import inline
+from chaidcart.jit import inline, signed
 from chaidcart.lanes import (
     LANES,
     QUAD,
@@ -114,17 +114,23 @@ def absent_codes(lineup: Lineup, batch: Batch) -> Lanes:
 
 
 @inline
+def place_of(rows: Rows, position: int) -> int:
+    """Where a row's codes start. Past the node's end, its last row stands in."""
+    return signed(rows.cases[np.uint64(min(position, rows.end - 1))].row) * rows.codes.row_step
+
+
+@inline
 def _fetch(rows: Rows, position: int, ahead: int, offsets: tuple) -> Lanes:
     """A row's codes. Those of the row that is `ahead` of it are brought into the cache."""
     codes = rows.codes
     if ahead:
-        later = np.int64(rows.cases[np.uint64(min(position + ahead, rows.end - 1))].row)
+        later = place_of(rows, position + ahead)
         prefetch(rows.cases, position + 3 * ahead)
-        prefetch(codes.data, later * codes.row_step + offsets[0])
-        prefetch(codes.data, later * codes.row_step + offsets[-1])
+        prefetch(codes.data, later + offsets[0])
+        prefetch(codes.data, later + offsets[-1])
         if len(offsets) == QUAD and codes.data.itemsize > 1:  # a row of floats spans more lines
-            prefetch(codes.data, later * codes.row_step + offsets[1])
-            prefetch(codes.data, later * codes.row_step + offsets[2])
+            prefetch(codes.data, later + offsets[1])
+            prefetch(codes.data, later + offsets[2])
     row = np.int64(rows.cases[np.uint64(position)].row)
     return pick(codes.data, row * codes.row_step, offsets, codes.mask)
 

@@ -27,6 +27,7 @@ from chaidcart.cart.batch import (
     WEIGHT,
     Batch,
     Lineup,
+    place_of,
 )
 from chaidcart.cart.codes import Codes, code_at
 from chaidcart.cart.rows import deviation
@@ -128,14 +129,13 @@ def add_to_buckets(
 
 
 @inline
-def _place(rows: Rows, position: int) -> int:
-    """Where a row's codes start. Past the node's end, its last row stands in."""
-    return signed(rows.cases[np.uint64(min(position, rows.end - 1))].row) * rows.codes.row_step
-
-
-@inline
 def _four_places(rows: Rows, at: int) -> tuple:
-    return _place(rows, at), _place(rows, at + 1), _place(rows, at + 2), _place(rows, at + 3)
+    return (
+        place_of(rows, at),
+        place_of(rows, at + 1),
+        place_of(rows, at + 2),
+        place_of(rows, at + 3),
+    )
 
 
 @inline
@@ -146,7 +146,7 @@ def _ask_ahead(rows: Rows, at: int, batch: Batch) -> None:
         prefetch(rows.cases, at + 3 * AHEAD + k)
     if codes.row_step > codes.column_step and rows.end - rows.start > STAGED:
         for k in range(LANES):
-            later = _place(rows, at + AHEAD + k)
+            later = place_of(rows, at + AHEAD + k)
             prefetch(codes.data, later + batch.offsets[0])
             prefetch(codes.data, later + batch.offsets[LANES - 1])
 
@@ -161,7 +161,7 @@ def _find_buckets(
         at, waiting = start + first, lanes
         _ask_ahead(rows, at, batch)
         places = _four_places(rows, at) + _four_places(rows, at + 4)
-        later = _place(rows, at + 2 * AHEAD)
+        later = place_of(rows, at + 2 * AHEAD)
         while waiting:
             lane, waiting = np.uint64(lowest_bit(waiting)), waiting & waiting - 1
             prefetch(codes.data, batch.offsets[lane] + later)

@@ -150,11 +150,17 @@ def search_node(
 
 
 @inline
+def _achieved(lineup: Lineup, batch: Batch) -> float:
+    """The gain that one of a batch's lanes is sure to offer."""
+    return largest(where(lineup.lanes, load(batch.lanes, ACHIEVED), 0.0))
+
+
+@inline
 def _shortlist(
     lineup: Lineup, screened: Screened, competing: bool, to_beat: float, batch: Batch
 ) -> tuple[int, float]:
     """The lanes worth an offer and, if they are `competing`, the gain that one is sure to offer."""
-    rival = largest(where(lineup.lanes, load(batch.lanes, ACHIEVED), 0.0)) if competing else 0.0
+    rival = _achieved(lineup, batch) if competing else 0.0
     hopeful = lineup.lanes & (load(batch.lanes, HOPE) > max(rival * (1 - TIE), to_beat))
     if hopeful & ~screened.coarse:
         choose_steps(screened.n_steps, lineup.any_missing, screened.folded, screened.most, batch)
@@ -164,7 +170,7 @@ def _shortlist(
 @inline
 def _is_outdone(lane: int, lineup: Lineup, best: float, work: Workspace) -> bool:
     """Whether a lane cannot come near what is sure to be gained, here or on another thread."""
-    sure = max(best, largest(where(lineup.lanes, load(work.batch.lanes, ACHIEVED), 0.0)))
+    sure = max(best, _achieved(lineup, work.batch))
     if len(work.sure_gain):  # if two threads write at once, the lesser may stay, which does no harm
         sure = work.sure_gain[0] = max(work.sure_gain[0], sure)
     return work.batch.lanes[HOPE, lane] < _NEAR * sure

@@ -167,7 +167,7 @@ class Booster:
         drawn[:] = self.design_of(units).units()
         if share == 1:
             return
-        if design.cluster is None and design.strata is None and drawn.max() == 1:
+        if not design.is_grouped and drawn.max() == 1:
             count = int(drawn.sum())
             keep_at_random(drawn, count, max(1, round(share * count)), self._ledger.random_state)
         else:
