@@ -46,14 +46,17 @@ def empty_matrix(shape: tuple[int, int], dtype: type | np.dtype) -> Array:
     return np.empty(shape[0] * shape[1] + 4, dtype)[:-4].reshape(shape)
 
 
-def narrowed(matrix: Array, columns: list[int], highest: int) -> Array:
+def narrowed(matrix: Array, columns: list[int], highest: int, n_threads: int) -> Array:
     """Some columns of an `empty_matrix`, in the narrowest type that holds the `highest` code."""
     dtype = np.min_scalar_type(int(highest))
     if dtype == matrix.dtype and len(columns) == len(matrix):
         return matrix
     narrow = empty_matrix((len(columns), matrix.shape[1]), dtype)
-    for into, column in zip(narrow, columns, strict=True):
-        into[:] = matrix[column]
+
+    def copy(c: int) -> None:
+        narrow[c] = matrix[columns[c]]
+
+    threads.run(copy, range(len(columns)), n_threads)
     return narrow
 
 

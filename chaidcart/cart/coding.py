@@ -101,7 +101,7 @@ def code_predictors(
 
     column = np.full(len(usable), NONE)
     column[dense[kept]] = np.arange(len(kept))
-    by_variable = as_codes(narrowed(codes, kept, sizes[dense[kept]].max(initial=0)))
+    by_variable = as_codes(narrowed(codes, kept, sizes[dense[kept]].max(initial=0), n_threads))
     coded = described(data, by_variable, column, sizes)._replace(
         unusual=arranged(listed, len(usable), n_rows),
         has_ties=~numeric | (sizes < n_rows),

@@ -17,7 +17,7 @@ from chaidcart.cart.pruning import Risk, Sequence
 from chaidcart.cart.validation import Scored, Scorer, chosen_cp
 from chaidcart.data.dataset import Dataset
 from chaidcart.data.folds import generator
-from chaidcart.data.schema import MAX_LEVELS, Array, Target
+from chaidcart.data.schema import MAX_LEVELS, Array
 from chaidcart.model.base import count_from, unless_counted
 from chaidcart.model.tree import Grower, TreeClassifier, TreeModel, TreeRegressor, cost_matrix
 from chaidcart.threads import Pool
@@ -54,8 +54,8 @@ class _CART(TreeModel):
     #: For an unpruned tree, the nodes' risks, from which the sequence is found on demand.
     _risks: Array | None = None
 
-    def _criterion(self, target: Target, class_weights: Array) -> Criterion:
-        return criterion_of(self.criterion, target, class_weights, None, None)
+    def _criterion(self, data: "Dataset | PartitionedData") -> Criterion:
+        return criterion_of(self.criterion, data, None, None)
 
     def _risk(self, criterion: Criterion) -> Risk:
         return Risk(criterion, on_error=False)
@@ -63,7 +63,7 @@ class _CART(TreeModel):
     def _tree_grower(self, data: Dataset, n_threads: int, **options: bool) -> TreeGrower:
         return TreeGrower(
             data,
-            self._criterion(data.schema.target, data.class_weights),
+            self._criterion(data),
             limits_of(self, data.schema, data.design.n_units),
             max_features=self.max_features,
             max_bins=self.max_bins,
@@ -108,7 +108,7 @@ class _CART(TreeModel):
         grower, seed = self._tree_grower(data, pool.threads), int(rng.integers(2**62))
         risk = self._risk(grower.criterion)
         grow = partial(grower.grow, design.frequency, design.weight, seed, pool)
-        folding = Folding(grower, self.cv, rng, seed, pool, self.n_jobs)
+        folding = Folding(grower, self.cv, rng, seed, self.n_jobs)
 
         # A large tree's candidates would outweigh the data, so only those that stay are found.
         twice = self.prune is not None and grower.spares_candidates
@@ -141,7 +141,7 @@ class _CART(TreeModel):
 
         assert self.max_bins is not None
         rng, limits = generator(self.random_state), limits_of(self, data.schema, data.n_units)
-        risk = self._risk(self._criterion(data.schema.target, data.class_weights))
+        risk = self._risk(self._criterion(data))
         settings = self.max_features, int(self.max_bins), int(rng.integers(2**62))
         grower = PartitionedGrower(data, risk.criterion, limits, *settings)
         # Stopping early would leave more leaves for other branches under max_leaf_nodes.
@@ -283,9 +283,9 @@ class CARTClassifier(_CART, TreeClassifier):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _criterion(self, target: Target, class_weights: Array) -> Criterion:
-        costs = cost_matrix(self.costs, target)
-        return criterion_of(self.criterion, target, class_weights, self.priors, costs)
+    def _criterion(self, data: "Dataset | PartitionedData") -> Criterion:
+        costs = cost_matrix(self.costs, data.schema.target)
+        return criterion_of(self.criterion, data, self.priors, costs)
 
     def _risk(self, criterion: Criterion) -> Risk:
         return Risk(criterion, self.prune_on == "error")

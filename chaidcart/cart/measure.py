@@ -1,12 +1,16 @@
 """CART's measure: the fall in Gini impurity, entropy or squared error, under priors and costs."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from chaidcart.data.dataset import Dataset
 from chaidcart.data.schema import Array, Target
 from chaidcart.tree.gain import Measure
+
+if TYPE_CHECKING:
+    from chaidcart.partitioned.data import PartitionedData
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +49,13 @@ class Criterion:
 
 
 def criterion_of(
-    name: str, target: Target, class_weights: Array, priors: Any, costs: Array | None
+    name: str, data: "Dataset | PartitionedData", priors: Any, costs: Array | None
 ) -> Criterion:
-    """Resolve the parameters, given the total weight of each class."""
+    """Resolve the parameters. Only priors and costs need a pass over the rows."""
+    target = data.schema.target
     prior_factor = impurity_factor = np.ones(max(target.n_classes, 1))
     if target.n_classes > 1 and (priors is not None or costs is not None):
+        class_weights = data.class_weights
         # A class that these rows lack gets a weight too small to count, but no division by zero.
         observed = np.maximum(class_weights / class_weights.sum(), 1e-100)
         prior = observed if priors is None else _checked_priors(priors, target)

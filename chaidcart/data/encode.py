@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -71,18 +71,20 @@ def training_data(
 
     as_matrix = sparse.issparse(table.matrix) or (table.matrix is not None and not declared)
     if as_matrix:
-        design, (target, coded_y) = code_design(), read_target()
-        columns, codes = _matrix_columns(table), {}
+        parts = [partial(extremes, block) for block in _row_blocks(table.matrix)]
+    else:
+        parts = [partial(infer, j) for j in range(len(table.names))]
+    # Threads pay soonest on text; categories are already coded.
+    text = any(isinstance(column.dtype, pd.StringDtype) for column in table.columns)
+    n_threads = threads.thread_count(n_jobs, table.n_rows if text else table.n_rows / 5)
+    tasks: list[Any] = [code_design, read_target, *parts]
+    design, (target, coded_y), *found = threads.run(lambda task: task(), tasks, n_threads)
+    if as_matrix:
+        columns, codes = _matrix_columns(table, found), {}
         for j in declared:
             columns[j], codes[j] = infer(j)
     else:
-        # Threads pay soonest on text; categories are already coded.
-        text = any(isinstance(column.dtype, pd.StringDtype) for column in table.columns)
-        n_threads = threads.thread_count(n_jobs, table.n_rows if text else table.n_rows / 5)
-        tasks: list[Any] = [code_design, read_target]
-        tasks += [partial(infer, j) for j in range(len(table.names))]
-        design, (target, coded_y), *inferred = threads.run(lambda task: task(), tasks, n_threads)
-        columns, codes = [c for c, _ in inferred], {j: c for j, (_, c) in enumerate(inferred)}
+        columns, codes = [c for c, _ in found], {j: c for j, (_, c) in enumerate(found)}
     if table.attrs:
         columns = [with_file_labels(column, table.attrs) for column in columns]
     warn_of_identifiers(columns)
@@ -93,10 +95,21 @@ def training_data(
     return Dataset(schema, table.n_rows, coded, coded_y, design, kept)
 
 
-def _matrix_columns(table: Table) -> list[Column]:
+def _row_blocks(matrix: Any) -> list[Array]:
+    """A dense matrix in parts for threads to share. A sparse one has none."""
+    return [] if sparse.issparse(matrix) else [matrix[b] for b in threads.fixed_blocks(len(matrix))]
+
+
+def _matrix_columns(table: Table, by_block: list[tuple[Array, Array, Array]]) -> list[Column]:
+    """`by_block` has the `extremes` of the `_row_blocks`."""
     matrix = table.matrix
-    if isinstance(matrix, np.ndarray):
-        low, high, has_missing = extremes(matrix)
+    if by_block:
+        lows, highs, gaps = zip(*by_block, strict=True)
+        low, high, has_missing = (
+            reduce(np.fmin, lows),
+            reduce(np.fmax, highs),
+            reduce(np.fmax, gaps),
+        )
     else:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # all-NaN columns
             low, high = matrix.nanmin(axis=0).toarray(), matrix.nanmax(axis=0).toarray()

@@ -64,7 +64,7 @@ def extremes(numbers: Array) -> tuple[Any, Any, Any]:
     """The least and greatest value of each column, ignoring NaN, and whether there is any NaN."""
     if numbers.ndim == 1 and len(numbers) >= _LONG and numbers.dtype == np.float64:
         return _extremes_in_one_pass(read_only_floats(numbers))
-    if numbers.ndim == 2 and len(numbers) >= _LONG and numbers.flags.c_contiguous:
+    if numbers.ndim == 2 and len(numbers) >= _JOINED_ROWS**2 and numbers.flags.c_contiguous:
         numbers = _telling_rows(numbers)
     low = numbers.min(axis=0)
     has_missing = low != low

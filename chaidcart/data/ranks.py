@@ -24,21 +24,20 @@ def dense_ranks(column: Array, ranks: Array) -> int:
 
 def ranked(column: Array, ranks: Array, most: int) -> tuple[int, Array]:
     """`dense_ranks`, and the distinct values in order, or none if there are more than `most`."""
-    distinct = _rank_few(column, ranks) if len(column) >= _LONG else None
+    values = read_only_floats(column)
+    distinct = _rank_few(values, ranks) if len(values) >= _LONG else None
     if distinct is not None:
         return len(distinct), distinct[: len(distinct) * (len(distinct) <= most)]
-    values = np.add(column, 0.0, dtype=np.float64)  # a copy in which -0.0 is 0.0
     count = _rank_by_sorting(values, ranks)
     if count > most:
         return count, np.empty(0)
     distinct = np.empty(count + 1)
     distinct[ranks] = values
-    return count, distinct[:-1]
+    return count, distinct[:-1] + 0.0  # -0.0 becomes 0.0
 
 
-def _rank_few(column: Array, ranks: Array) -> Array | None:
+def _rank_few(values: Array, ranks: Array) -> Array | None:
     """Number the values in any order and then rank the numbers, or give up if they are many."""
-    values = read_only_floats(column)
     if marks := _number_small(values, ranks):
         numbers = [number for number in range(_SMALL) if marks >> number & 1]
         seen = np.array(numbers, np.float64)
@@ -101,7 +100,7 @@ def _rank_by_sorting(values: Array, ranks: Array) -> int:
     """
     keys = np.empty(len(values), np.uint64)
     row_bits = np.uint64(len(values).bit_length())
-    present = keys[: _pack(values, values.view(np.uint64), row_bits, keys)]
+    present = keys[: _pack(values, row_bits, keys)]
     present.sort()
     distinct = _number(values, present, row_bits, ranks)
     if distinct == _GAVE_UP:
@@ -113,27 +112,28 @@ def _rank_by_sorting(values: Array, ranks: Array) -> int:
 
 
 @inline
-def _ordered(bits: np.uint64) -> np.uint64:
-    """The bits of a float as an integer that sorts as the float does."""
+def _ordered(value: float) -> np.uint64:
+    """The bits of a float as an integer that sorts as the float does, with -0.0 as 0.0."""
+    bits = np.float64(value + 0.0).view(np.uint64)
     return bits ^ (np.uint64(np.int64(bits) >> 63) | _SIGN)
 
 
 @lean
-def _pack(values: Array, bits: Array, row_bits: np.uint64, keys: Array) -> int:
+def _pack(values: Array, row_bits: np.uint64, keys: Array) -> int:
     """Write a key for each value that is present, and return how many there are."""
     least, most = ~np.uint64(0), np.uint64(0)
     for row in range(len(values)):
         absent = np.uint64(0) - np.uint64(np.isnan(values[row]))
         least, most = (
-            min(least, _ordered(bits[row]) | absent),
-            max(most, _ordered(bits[row]) & ~absent),
+            min(least, _ordered(values[row]) | absent),
+            max(most, _ordered(values[row]) & ~absent),
         )
     dropped = np.uint64(0)
     while (most - least) >> dropped >> (np.uint64(64) - row_bits):
         dropped += _ONE
     count = np.uint64(0)
     for row in range(len(values)):
-        keys[count] = (_ordered(bits[row]) - least) >> dropped << row_bits | np.uint64(row)
+        keys[count] = (_ordered(values[row]) - least) >> dropped << row_bits | np.uint64(row)
         count += np.uint64(not np.isnan(values[row]))
     return int(count)
 
