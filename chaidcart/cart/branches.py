@@ -10,7 +10,8 @@ from chaidcart.cart.job import Job
 from chaidcart.cart.screening import is_bucketed_alike
 from chaidcart.cart.search import first_of_the_best, keeps_offers
 from chaidcart.cart.space import Place, Room, enlarged, in_use
-from chaidcart.cart.state import FIRST_OFFER, LAST_OFFER, NONE, Grown, Growth
+from chaidcart.cart.state import FIRST_OFFER, LAST_OFFER, NONE, Grown, Growth, Workspace
+from chaidcart.cart.stumps import split_in_runs, splits_in_runs
 from chaidcart.data.schema import Array
 from chaidcart.jit import brisk
 from chaidcart.lanes import LANES
@@ -31,21 +32,33 @@ _OF_THE_REST, _OF_ALL = 1 / 3, 1 / 16
 
 def grow_tree(job: Job, pool: Pool) -> Grown:
     limits = job.settings.limits
-    if pool.threads > 1 and limits.max_depth == 1:
-        return in_use(_split_once(job, job.root, pool, budget=UNLIMITED))
+    if limits.max_depth == 1:
+        return in_use(_grow_stump(job, pool))
     if pool.threads > 1 and limits.max_leaves == UNLIMITED:
         return in_use(_grow_in_branches(job._replace(room=Room(keeps=False)), pool))
     return in_use(job.grow_below(job.root))
 
 
-def _split_once(job: Job, place: Place, pool: Pool, budget: int = 1) -> Growth:
-    """Make a node's own split, with its variables shared among the threads."""
+def _grow_stump(job: Job, pool: Pool) -> Growth:
+    growth, works = _search(job, job.root, pool)
+    if growth.used["ready"][0] and splits_in_runs(job):
+        return split_in_runs(job, growth, works, pool)
+    return job.advance(growth, works[0], UNLIMITED)
+
+
+def _split_once(job: Job, place: Place, pool: Pool) -> Growth:
+    """Make a node's own split, and leave its children pending."""
+    growth, works = _search(job, place, pool)
+    return job.advance(growth, works[0], 1)
+
+
+def _search(job: Job, place: Place, pool: Pool) -> tuple[Growth, list[Workspace]]:
+    """Find a node's split, with its variables shared among the threads. Each had a workspace."""
     shares = _shares(job, place, pool.threads)
     sure_gain = np.zeros(1 if len(shares) > 1 else 0)
     growths, works = zip(*pool.map(partial(job.search, place, sure_gain), shares), strict=True)
     offering = [growth for growth in growths if growth.used["ready"][0]]
-    growth = _merged(job, offering) if offering and len(shares) > 1 else growths[0]
-    return job.advance(growth, works[0], budget)
+    return _merged(job, offering) if offering and len(shares) > 1 else growths[0], list(works)
 
 
 def _shares(job: Job, place: Place, n_threads: int) -> list[slice]:

@@ -344,7 +344,9 @@ def refine(
     units = weight = response = best = 0.0
     bucket, filled, chosen = NONE, np.uint64(0), NONE
     for j in range(len(order)):
-        i = position_of(order[j])
+        i, later = position_of(order[j]), position_of(order[min(j + AHEAD, len(order) - 1)])
+        prefetch(rows.cases, later + np.uint64(rows.start))
+        prefetch(batch.buckets[lane], later)
         case = rows.cases[i + np.uint64(rows.start)]
         same, bucket = batch.buckets[lane, i] == bucket, signed(batch.buckets[lane, i])
         edge = batch.steps[np.uint64(bucket)]

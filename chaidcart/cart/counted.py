@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import entr
 
 from chaidcart.cart.assembly import midpoints
-from chaidcart.cart.measure import Criterion
+from chaidcart.cart.measure import Criterion, mean_impurity
 from chaidcart.cart.search import NEGLIGIBLE
 from chaidcart.data.schema import Array
 from chaidcart.jit import lean
@@ -45,11 +44,6 @@ def _offer_splits(
                 branch[start[j] + category] = scratch.side[category]
 
 
-def _mean_impurity(criterion: Criterion, shares: Array) -> Array:
-    by_class = entr(shares) / np.log(2) if criterion.entropy else shares * (1 - shares)
-    return by_class.sum(axis=-1)
-
-
 class CountedGrower:
     """Grows one tree. It is its own `RowSource`, which weighs classes as the impurity does.
 
@@ -80,7 +74,7 @@ class CountedGrower:
         tree = levelwise.grow(self, self._choose, ("improvement",), self.limits)
         weight, value, impurity = tree.weight, tree.value, tree.impurity
         if self.criterion.n_classes:
-            impurity = _mean_impurity(self.criterion, value)
+            impurity = mean_impurity(value, self.criterion.entropy)
             weight, value = self.criterion.weight_and_probabilities(weight, value)
         fallback = tree.fallback.copy()
         fallback[tree.inner] = weight[2::2] > weight[1::2] * (1 + TIE)
@@ -117,7 +111,7 @@ class CountedGrower:
         total = counts[layout.span(0)].sum(axis=0)
         if criterion.n_classes:
             shares = total[FIRST_CLASS:] / total[WEIGHT]
-            impurity = float(total[WEIGHT] * _mean_impurity(criterion, shares))
+            impurity = float(total[WEIGHT] * mean_impurity(shares, criterion.entropy))
         else:
             impurity = total[SQUARES] - total[SUM] ** 2 / total[WEIGHT]
         if node == 0:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import entr
 
 from chaidcart.data.dataset import Dataset
 from chaidcart.data.schema import Array, Target
@@ -46,6 +47,11 @@ class Criterion:
         sampled = shares / self.impurity_factor
         by_prior = sampled * self.prior_factor
         return weight * sampled.sum(axis=1), by_prior / by_prior.sum(axis=1, keepdims=True)
+
+
+def mean_impurity(shares: Array, entropy: bool) -> Array:
+    """Gini impurity, or entropy in bits, of the class shares along the last axis."""
+    return (entr(shares) / np.log(2) if entropy else shares * (1 - shares)).sum(axis=-1)
 
 
 def criterion_of(

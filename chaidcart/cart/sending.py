@@ -12,10 +12,14 @@ from chaidcart.cart.state import NONE, Growth, Rows, Sample, Workspace
 from chaidcart.data.schema import Array
 from chaidcart.jit import inline, signed
 from chaidcart.lanes import load_quad, store
+from chaidcart.machine import prefetch
 from chaidcart.tree.candidates import NO_BRANCH
 
 #: At most this many cases are set aside.
 SET_ASIDE = 2048
+
+#: Codes that are further apart than this are laid out by row.
+_NEIGHBOURS = 4
 
 
 class Cut(NamedTuple):
@@ -53,11 +57,12 @@ def send_rows(
     cases, own = rows.cases[rows.start : rows.end], sides[rows.start : rows.end]
     if coded.nominal[v]:
         branch_of = work.category_of
-        for i in range(len(cases)):
-            branch_of[level_code(codes, cases[i])] = NO_BRANCH
+        n_levels = int(coded.missing_code[v])
+        for i in range(min(n_levels, len(cases))):  # clear all levels, or those that will be read
+            branch_of[i if n_levels <= len(cases) else signed(level_code(codes, cases[i]))] = NO_BRANCH
         for entry in growth.levels[split.low : split.high]:
             branch_of[entry >> 1] = entry & 1
-        branch_of[int(coded.missing_code[v])] = missing
+        branch_of[n_levels] = missing
         for i in range(len(cases)):
             place(own, i, branch_of[level_code(codes, cases[i])], only_unplaced)
     elif len(rows.orders) and coded.slot[v] != NONE:  # at hand, while the codes are far apart
@@ -99,11 +104,33 @@ def move_rows(
             first, step, low = low, 1, low + count
         else:
             first, step, high = high, -1, high - count
+        if by_cut and codes.row_step > _NEIGHBOURS:
+            _ask_for_codes(cases, (first, step, count), codes)
         left, right = _deal(cases, 0, (first, step, count), left, right, *rule)
     left, right = _deal(aside, start, (0, 1, held), left, right, *rule)
     for position in range(np.uint64(start), np.uint64(end if len(sample.position) else start)):
         sample.position[cases[position].row] = position
     return left
+
+
+@inline
+def part_aside(rows: Rows, sides: Array, aside: Array) -> int:
+    """Copy some rows `aside`, those that go left first. Returns the number of those."""
+    left, right = 0, rows.end - rows.start - 1
+    for position in range(np.uint64(rows.start), np.uint64(rows.end)):
+        case, side = load_quad(rows.cases, position), signed(sides[position])
+        store(aside, left, case)
+        store(aside, right, case)
+        left, right = left + 1 - side, right - side
+    return left
+
+
+@inline
+def _ask_for_codes(cases: Array, run: tuple[int, int, int], codes: Codes) -> None:
+    """A loop that does nothing else can wait for many more cache lines at once."""
+    i, step, count = run
+    for k in range(count):
+        prefetch(codes.data, codes.first + signed(cases[np.uint64(i + k * step)].row) * codes.row_step)
 
 
 @inline

@@ -18,6 +18,9 @@ from chaidcart.ensemble.walking import ANYTHING, CUTS, MISSING, TILE, add_trees
 _CACHED_CELLS, _MOST_CELLS = 100_000, 1_000_000
 _AMPLE_ROWS, _FEWEST_ROWS = 2048, 64
 
+#: A lone tree gains nothing by the cache, and on short blocks threads would wait for each other.
+_CELLS_READ_ONCE = 400_000
+
 #: The blocks that a thread takes at once. Sparse ones cost more to set up.
 _BLOCKS_PER_TASK, _SPARSE_BLOCKS_PER_TASK = 4, 128
 
@@ -140,7 +143,8 @@ class TreeSum(MemberSum):
 
     @cached_property
     def _block_cells(self) -> int:
-        return min(max(sum(map(len, self.members)), _CACHED_CELLS), _MOST_CELLS)
+        cached = max(_CACHED_CELLS, _CELLS_READ_ONCE // len(self.members))
+        return min(max(sum(map(len, self.members)), cached), _MOST_CELLS)
 
     @cached_property
     def _packed(self) -> Packed:
