@@ -1,6 +1,7 @@
 """Binned CART from counts alone: the tree that `TreeGrower` grows on rows with `max_bins`."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -71,7 +72,7 @@ class CountedGrower:
 
     def grow(self) -> tuple[Tree, Array]:
         """The tree, and each node's weight × impurity."""
-        tree = levelwise.grow(self, self._choose, ("improvement",), self.limits)
+        tree = levelwise.grow(self, partial(map, self._choose), ("improvement",), self.limits)
         weight, value, impurity = tree.weight, tree.value, tree.impurity
         if self.criterion.n_classes:
             impurity = mean_impurity(value, self.criterion.entropy)

@@ -1,9 +1,11 @@
 """Choosing a node's split: the variable whose offer has the smallest adjusted p-value."""
 
 import math
+import operator
 from collections.abc import Callable
 from functools import cached_property, partial
 from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +25,7 @@ from chaidcart.stats.independence import (
     WEIGHT,
     score_moments,
 )
-from chaidcart.threads import SMALL_JOB, Pool, detached
+from chaidcart.threads import SMALL_JOB, Pool, checkpoint, detached
 from chaidcart.tree.candidates import NO_BRANCH, best_subset, new_scratch
 from chaidcart.tree.counting import Layout
 from chaidcart.tree.gain import RESPONSE, Measure
@@ -40,6 +42,16 @@ _LONGEST_SWEEP, _SWEEP_CELLS = 24, 120_000
 #: Pairs of categories × the cost of a test, from which a search may keep Ctrl-C waiting.
 _LONG_SEARCH = 1_000_000
 _NO_PRODUCTS = np.empty((0, 0, 0))
+
+Task = Callable[[], None]
+
+
+class _Offers(NamedTuple):
+    """As in a `Choice`, and whether the node's design leaves any degrees of freedom."""
+
+    branch: Array
+    figures: Array
+    testable: bool
 
 
 class ChaidChooser:
@@ -90,25 +102,41 @@ class ChaidChooser:
                     f'most {MAX_MERGED_LEVELS:,}. Group its levels, or use method="binary".'
                 )
 
-    def __call__(self, node: int, centre: float, counts: Array) -> Choice:
+    def __call__(self, nodes: list[int], centres: list[float], counts: Array) -> list[Choice]:
+        """The threads go on from one node's long searches to the next's without waiting."""
+        offers, long_searches = [], []
+        for node, centre, own in zip(nodes, centres, counts, strict=True):
+            checkpoint()
+            domain = self.domains(node, centre) if self.domains else None
+            branch = np.full(len(own), NO_BRANCH, np.int32)
+            figures = np.full((len(self.layout.sizes), len(FIGURES)), np.nan)
+            offers.append(_Offers(branch, figures, testable=domain is None or domain.df >= 2))
+            long_searches += self._offer(own, domain, branch, figures)
+        self.pool.map(operator.call, long_searches)
+        return list(map(self._choose, nodes, offers))
+
+    def _offer(
+        self, counts: Array, domain: Domain | None, branch: Array, figures: Array
+    ) -> list[Task]:
+        """Fill in each variable's offer, or return the tasks that will if they are long."""
         layout, rule = self.layout, self.rule
-        branch = np.full(len(counts), NO_BRANCH, np.int32)
-        figures = np.full((len(layout.sizes), len(FIGURES)), np.nan)
-        domain = self.domains(node, centre) if self.domains else None
         if self.multiway and self._brief and rule.test != ROW_EFFECTS:
             usable = layout.schema.usable
             offer_merged_splits(counts, layout.start, usable, self.nominal, rule, branch, figures)
         elif self.multiway or domain or rule.test == ROW_EFFECTS:
-            self._offer_each(counts, domain, branch, figures)
+            return self._offer_each(counts, domain, branch, figures)
         else:
             search = self._measure(counts), self.scratch
             offer_best_splits(counts, layout.start, self.nominal, rule, *search, branch, figures)
-        best, log_p = rank_offers(figures, rule.adjust)
+        return []
+
+    def _choose(self, node: int, offers: _Offers) -> Choice:
+        branch, figures, testable = offers
+        best, log_p = rank_offers(figures, self.rule.adjust)
         if node == 0 and self.forced >= 0:
             return self._force(branch, figures)
         if best < 0:
-            untestable = domain is not None and domain.df < 2
-            return Choice(branch, figures, Stop.NOT_SIGNIFICANT if untestable else Stop.NO_GAIN)
+            return Choice(branch, figures, Stop.NO_GAIN if testable else Stop.NOT_SIGNIFICANT)
         if min(log_p, 0.0) > self.log_alpha:
             return Choice(branch, figures, Stop.NOT_SIGNIFICANT)
         return Choice(branch, figures, Stop.SPLIT, best, log_p)
@@ -131,7 +159,7 @@ class ChaidChooser:
 
     def _offer_each(
         self, counts: Array, domain: Domain | None, branch: Array, figures: Array
-    ) -> None:
+    ) -> list[Task]:
         layout, rule = self.layout, self.rule
         if rule.test == ROW_EFFECTS:
             columns = [ROWS, WEIGHT, *(FIRST_CLASS + k for k in layout.schema.target.order)]
@@ -159,11 +187,13 @@ class ChaidChooser:
 
         nominal = self.nominal.tolist()
         work = int(self.tested.max()) ** 2 + (0 if domain is None else len(domain.rows) // 2)
-        pool, sweeps = Pool(1), self._sweeps
         if work > SMALL_JOB:  # halved for any number of threads, so that sums stay the same
-            pool = self.pool
-            sweeps = [half for sweep in sweeps for half in (sweep[::2], sweep[1::2]) if half]
-        pool.map(offer, sweeps)
+            halves = [half for sweep in self._sweeps for half in (sweep[::2], sweep[1::2])]
+            return [partial(offer, half) for half in halves if half]
+        for sweep in self._sweeps:
+            checkpoint()
+            offer(sweep)
+        return []
 
     @cached_property
     def _sweeps(self) -> list[list[int]]:

@@ -1,6 +1,7 @@
 """Coding a user's table: inferring the schema at fit, and matching it afterwards."""
 
 import inspect
+import operator
 import warnings
 from functools import partial, reduce
 from typing import Any
@@ -78,7 +79,7 @@ def training_data(
     text = any(isinstance(column.dtype, pd.StringDtype) for column in table.columns)
     n_threads = threads.thread_count(n_jobs, table.n_rows if text else table.n_rows / 5)
     tasks: list[Any] = [code_design, read_target, *parts]
-    design, (target, coded_y), *found = threads.run(lambda task: task(), tasks, n_threads)
+    design, (target, coded_y), *found = threads.run(operator.call, tasks, n_threads)
     if as_matrix:
         columns, codes = _matrix_columns(table, found), {}
         for j in declared:

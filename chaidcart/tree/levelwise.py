@@ -5,7 +5,7 @@ have a row per category of the `Layout`, with the columns of `chaidcart.stats.in
 """
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
@@ -64,8 +64,8 @@ class Choice(NamedTuple):
     rank: float = 0.0
 
 
-#: Chooses a split from a node's number, its centre and its counts.
-Chooser = Callable[[int, float, Array], Choice]
+#: Chooses some nodes' splits, from their numbers, their centres and their counts.
+Chooser = Callable[[list[int], list[float], Array], Iterable[Choice]]
 
 
 @dataclass(slots=True)
@@ -126,12 +126,12 @@ class _Growth:
         step = max(1, PASS_CELLS // (len(layout.low) * layout.width))
         for first in range(0, len(unstopped), step):
             batch = unstopped[first : first + step]
-            counted, self.ahead = self.ahead, None
-            if counted is None:
-                counted = self.source.count(batch, [self.nodes[i].centre for i in batch])
-            for i, counts in zip(batch, counted, strict=True):
+            centres = [self.nodes[i].centre for i in batch]
+            counted = self.source.count(batch, centres) if self.ahead is None else self.ahead
+            self.ahead, choices = None, self.choose(batch, centres, counted)
+            for i, counts, choice in zip(batch, counted, choices, strict=True):
                 checkpoint()
-                self._examine(i, counts)
+                self._note_choice(i, counts, choice)
 
     def _recentre(self, fresh: list[int]) -> None:
         """Sum each node about its own mean, since one far from its parent's would lose digits."""
@@ -162,10 +162,9 @@ class _Growth:
         weight = sum(classes)
         return sum(c * (weight - c) for c in classes) / weight**2
 
-    def _examine(self, i: int, counts: Array) -> None:
+    def _note_choice(self, i: int, counts: Array, choice: Choice) -> None:
         node = self.nodes[i]
-        node.choice = choice = self.choose(i, node.centre, counts)
-        node.layout, node.stop = self.source.layout_at(i), choice.stop
+        node.choice, node.layout, node.stop = choice, self.source.layout_at(i), choice.stop
         if not choice.stop:
             span = node.layout.span(choice.variable)
             node.parts = merge_rows(counts[span], choice.branch[span])
