@@ -119,6 +119,13 @@ def test_blocks_of_rows_change_only_rounding_and_threads_nothing(model, monkeypa
     np.testing.assert_array_equal(errors(3), errors(1))
 
 
+@pytest.mark.parametrize("member", [cc.CHAIDClassifier(), cc.CARTClassifier(max_leaf_nodes=5)])
+def test_threads_that_share_each_member_change_no_bit(member):
+    X, y = make_classification(220_000, 10, random_state=0)
+    one, three = (cc.AdaBoostClassifier(member, n_estimators=3, n_jobs=n) for n in (1, 3))
+    assert np.array_equal(one.fit(X, y).estimator_errors_, three.fit(X, y).estimator_errors_)
+
+
 @pytest.mark.parametrize("frequency", [None, 1.0 + np.arange(60) % 9])
 def test_a_sample_drawn_in_blocks_is_multinomial_on_any_threads(frequency, monkeypatch):
     monkeypatch.setattr("chaidcart.threads._BLOCK_ROWS", 16)

@@ -10,10 +10,11 @@ from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import chaidcart as cc
-from chaidcart.cart import assembly, branches, folding, growth, job, listing, space
+from chaidcart.cart import assembly, folding, growth, job, listing, sharing, space
 from chaidcart.cart.state import Method
 from chaidcart.data.ranks import dense_ranks, ranked
 from chaidcart.threads import Pool
+from chaidcart.tree.tree import Stop
 
 TASKS = [("gini", 2), ("gini", 4), ("entropy", 2), ("entropy", 3), ("squared_error", 0)]
 UNLIMITED = {"prune": None, "min_samples_split": 2, "min_samples_leaf": 1}
@@ -256,6 +257,31 @@ def test_listing_unusual_values_changes_no_split(
         assert_same_splits(tree, model.fit(X, y).tree_)
 
 
+@pytest.mark.parametrize("entries", [1, 300])
+def test_sparse_columns_ranked_in_runs_give_the_dense_tree(entries, monkeypatch):
+    monkeypatch.setattr(listing, "_ENTRIES_PER_RUN", entries)
+    rng = np.random.default_rng(0)
+    X = rng.integers(-3, 9, (3000, 40)) * (rng.random((3000, 40)) < rng.choice([0.03, 0.5], 40))
+    X, y = np.where(X == 8, np.nan, X), X.sum(axis=1) + rng.normal(size=3000)
+    model = cart("squared_error", max_depth=7, min_samples_leaf=5, n_jobs=2)
+    listed = model.fit(sparse.csr_array(X), y).tree_
+    monkeypatch.setattr(listing, "_UNUSUAL_SHARE", 0)
+    assert_same_splits(listed, model.fit(X, y).tree_)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_long_arrays_blocks_are_described_as_one(order):
+    X = np.zeros((300_000, 5), order=order)
+    X[:200_000, 0], X[:, 1], X[-1, 2], X[150_000:, 3] = np.nan, np.nan, np.nan, 1
+    model = cart("squared_error", max_depth=1, n_jobs=2).fit(X, X[:, 3])
+    assert [(column.has_missing, column.unused) for column in model.schema_.columns] == [
+        (True, None), (True, "all missing"), (True, None), (False, None), (False, "constant"),
+    ]  # fmt: skip
+    X[100_000, 4] = -np.inf
+    with pytest.raises(ValueError, match="'x4' holds infinite"):
+        model.fit(X, X[:, 3])
+
+
 def test_sparse_input_is_not_made_dense():
     X = sparse.random_array((50_000, 100_000), density=2e-5, rng=0, format="csc")
     y = X[:, :50_000].sum(axis=1) > 0.5
@@ -278,7 +304,17 @@ def test_long_columns_are_ranked_as_numpy_ranks_them(distinct):
     assert count == np.count_nonzero(~np.isnan(expected[0]))
 
 
-@pytest.mark.parametrize("parameters", [{}, {"missing": "surrogate"}, {"prune": 1e-3, "cv": 2}])
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {},
+        {"missing": "surrogate"},
+        {"prune": 1e-3, "cv": 2},
+        {"max_leaf_nodes": 12},
+        {"max_leaf_nodes": 12, "max_features": 9},
+        {"max_leaf_nodes": 12, "missing": "surrogate"},
+    ],
+)
 def test_threads_that_share_a_nodes_variables_change_no_bit(parameters, tmp_path, monkeypatch):
     monkeypatch.setattr("chaidcart.cart.grower._CELLS_TO_SHARE", 0)
     monkeypatch.setattr(folding, "_LARGE", 0)
@@ -294,6 +330,52 @@ def test_threads_that_share_a_nodes_variables_change_no_bit(parameters, tmp_path
     assert len(texts) == 1
 
 
+@pytest.mark.parametrize("shared_from", [1, 40])
+def test_threads_keep_the_order_of_many_tied_best_splits(shared_from):
+    """Every node at a depth gains the same, and more wait than there is room for at first."""
+    X = np.arange(4096)[:, None] >> np.arange(12) & 1
+    model, trees = cart("squared_error", max_leaf_nodes=700), []
+    grower = model._tree_grower(model._training_data(X, X @ 2.0 ** np.arange(12)), 1)
+    grower.settings = grower.settings._replace(shared_from=float(shared_from))
+    for n_threads in 1, 3:
+        with Pool(n_threads) as pool:
+            trees.append(grower.grow(None, None, 0, pool)[0])
+    assert len(trees[1].leaves) == 700
+    for part in "n_children", "value", "stopped":
+        assert np.array_equal(getattr(trees[0], part), getattr(trees[1], part))
+
+
+@pytest.mark.parametrize("column", ["sorted", "gappy", "level"])
+@pytest.mark.parametrize(("criterion", "n_classes"), TASKS)
+def test_a_large_stumps_leaves_are_the_sums_of_their_rows(criterion, n_classes, column):
+    rng, n = np.random.default_rng(n_classes), 110_000
+    x = np.sort(rng.normal(size=n)) if column == "sorted" else rng.normal(size=n)
+    y = x + rng.normal(size=n)
+    y = np.digitize(y, np.linspace(-1, 1, n_classes - 1)) if n_classes else y + 1e6
+    y[x < 0] = y.min()  # so one leaf is pure
+    values = {"gappy": np.where(x > 2, np.nan, x), "level": pd.Categorical(np.floor(x * 2))}
+    X = pd.DataFrame({"x": np.sign(x) * (1 + (x > 1)) if column == "sorted" else values[column]})
+    weight, units = rng.lognormal(size=n), rng.integers(1, 4, n)
+    model = cart(criterion, max_depth=1, n_jobs=1).fit(X, y, weight, frequency=units)
+    tree, leaves, mass = (
+        model.tree_,
+        model.apply(X),
+        units * weight / np.average(weight, None, units),
+    )
+    for leaf in 1, 2:
+        own, outcomes = mass[leaves == leaf], y[leaves == leaf]
+        means = np.eye(n_classes)[outcomes] if n_classes else outcomes[:, None]
+        assert tree.n[leaf] == units[leaves == leaf].sum()
+        assert tree.weight[leaf] == pytest.approx(own.sum(), 1e-12)
+        np.testing.assert_allclose(tree.value[leaf], np.average(means, 0, own), 1e-12, 1e-12)
+        spread = impurity(outcomes - y.min(), own, criterion) / own.sum()
+        assert tree.impurity[leaf] == pytest.approx(spread, 1e-9, 1e-12)
+        assert tree.stopped[leaf] == (Stop.DEPTH_LIMIT if np.ptp(outcomes) else Stop.PURE)
+    shared = model.set_params(n_jobs=3).fit(X, y, weight, frequency=units).tree_
+    assert np.array_equal(shared.value, tree.value)
+    assert np.array_equal(shared.impurity, tree.impurity)
+
+
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 def test_even_shares_of_a_large_nodes_variables_change_no_bit(n_classes):
     """Every column comes twice, so the threads' offers tie."""
@@ -303,7 +385,7 @@ def test_even_shares_of_a_large_nodes_variables_change_no_bit(n_classes):
     stump = cart("gini" if n_classes else "squared_error", max_depth=1)
     data, weight = stump._training_data(X, y), rng.lognormal(size=len(X))
     grower = stump._tree_grower(data, 1)
-    assert branches._shares(grower, (0, len(X), 0), 2) == [slice(0, 10), slice(10, 20)]
+    assert sharing._shares(grower, (0, len(X), 0), 2, True) == [slice(0, 10), slice(10, 20)]
     alone = grower.grow(None, weight, 0, Pool(1))[0]
     for n_threads in 2, 3, 4:
         with Pool(n_threads) as pool:

@@ -15,6 +15,7 @@ from chaidcart.cart.listing import (
     find_unusual,
     most_unusual,
     rank_sparse,
+    sparse_runs,
 )
 from chaidcart.cart.state import NONE
 from chaidcart.data.bins import Bins, bin_codes, find_bins
@@ -93,11 +94,13 @@ def code_predictors(
     starts, tabulated = offsets([len(table.low) for table in tables]), is_sparse.copy()
     sizes[dense], first[dense], tabulated[dense] = own_sizes, starts[:-1], np.diff(starts) > 0
     listed, kept = [part for part in found if part], [c for c, part in enumerate(found) if not part]
-    if len(sparse):
-        part, sizes[sparse], values = rank_sparse(data.sparse[:, usable[sparse]], sparse)
-        first[sparse] = starts[-1] + offsets(sizes[sparse])[:-1]
+    runs = [sparse[run] for run in sparse_runs(data.sparse, usable[sparse])] if len(sparse) else []
+    ranks = threads.run(lambda run: rank_sparse(data.sparse[:, usable[run]], run), runs, n_threads)
+    for part, distinct, values in ranks:
+        sizes[part.variables] = distinct
         listed.append(part)
         tables.append(Bins(values, values))
+    first[sparse] = starts[-1] + offsets(sizes[sparse])[:-1]
 
     column = np.full(len(usable), NONE)
     column[dense[kept]] = np.arange(len(kept))

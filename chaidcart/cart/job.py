@@ -45,6 +45,13 @@ class Job(NamedTuple):
     def root(self) -> Place:
         return 0, len(self.sample.side), 0
 
+    @property
+    def budget(self) -> int:
+        """The rows that one call of the kernel may work through."""
+        per_row = len(self.coded.unusual.by_row.code) / self.coded.n_rows
+        per_row += np.count_nonzero(self.coded.column != NONE) + 4
+        return int(_CELLS_PER_CALL / per_row) + 1
+
     def start(self, place: Place, n_nodes: int = 0) -> Growth:
         """A tree of one pending node, with room for so many more."""
         return planted(new_growth(self.coded, self.settings, self.surrogates, n_nodes), place)
@@ -55,9 +62,7 @@ class Job(NamedTuple):
         growth, self.room.growth = self.room.growth, None
         n_nodes = int(min(_HEADROOM * self.nodes_per_row, 2) * size)
         growth = planted(growth, place) if growth else self.start(place, n_nodes)
-        per_row = len(self.coded.unusual.by_row.code) / self.coded.n_rows
-        per_row += np.count_nonzero(self.coded.column != NONE) + 4
-        work, budget = self._workspace(size, 0), int(_CELLS_PER_CALL / per_row) + 1
+        work, budget = self.workspace(size), self.budget
         if self.coded.copied:
             self, work = self._with_copies(work)
         while growth.used["pending"][0] or growth.used["ready"][0]:
@@ -65,15 +70,15 @@ class Job(NamedTuple):
         self.room.growth = growth if self.room.keeps else None
         return growth
 
-    def search(self, place: Place, sure_gain: Array, variables: slice) -> tuple[Growth, Workspace]:
+    def search(self, place: Place, sure_gain: Array, variables: slice, slot: int) -> Growth:
         """Find a node's best split among some of the variables. Other threads may take others."""
-        work = self._workspace(place[1] - place[0], variables.start)
-        if variables.start and self.method.scans:  # or the threads would fight over its cache lines
+        work = self.workspace(place[1] - place[0], slot)
+        if slot and self.method.scans:  # or the threads would fight over its cache lines
             self = self._replace(
                 sample=self.sample._replace(centred=np.empty_like(self.sample.centred))
             )
         own = work._replace(variables=work.variables[variables], sure_gain=sure_gain)
-        return self.advance(self.start(place), own, 1), work
+        return self.advance(self.start(place), own, 1)
 
     def advance(self, growth: Growth, work: Workspace, budget: int) -> Growth:
         """Run the kernel until it has finished, or has spent its budget."""
@@ -94,9 +99,10 @@ class Job(NamedTuple):
         coded = self.coded._replace(by_row=as_codes(copies.T))
         return self._replace(coded=coded), work._replace(copies=copies)
 
-    def _workspace(self, size: int, first_variable: int) -> Workspace:
+    def workspace(self, size: int, slot: int = 0) -> Workspace:
+        """For nodes of up to so many rows. Threads that work at once need different slots."""
         allocate = partial(new_workspace, self.coded, self.settings, self.method)
-        return self.room.lend(f"workspace {first_variable}", size, allocate)
+        return self.room.lend(f"workspace {slot}", size, allocate)
 
 
 def _finished(growth: Growth) -> float:

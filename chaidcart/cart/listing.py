@@ -19,6 +19,8 @@ _FEW_VALUES, _ADVANTAGE_OF_FEW = 5, 7
 #: The most cells in a table of counts by distinct value.
 _LARGEST_TABLE = 2_000_000
 
+_ENTRIES_PER_RUN = 100_000
+
 
 class Entries(NamedTuple):
     """Variable or row i has entries `start[i]` up to `start[i + 1]`."""
@@ -38,11 +40,11 @@ class Unusual(NamedTuple):
 
 
 class Found(NamedTuple):
-    """Some variables with their usual codes, and entries in any order."""
+    """Some variables with their usual codes and numbers of entries, and then each one's by code."""
 
     variables: Array
     usual: Array
-    variable: Array
+    n_entries: Array
     row: Array
     code: Array
 
@@ -54,6 +56,18 @@ NOTHING_UNUSUAL = Unusual(np.empty(0, np.uint32), _NO_ENTRIES, _NO_ENTRIES)
 def most_unusual(n_rows: int, n_classes: int) -> int:
     """The most entries that a listed variable may have."""
     return int(min(_UNUSUAL_SHARE * n_rows, _LARGEST_TABLE / (2 + n_classes)))
+
+
+def sparse_runs(matrix: Any, columns: Array) -> list[Array]:
+    """Positions among these columns, in runs that are quick to rank and that threads can share."""
+    run = np.cumsum(np.diff(matrix.indptr)[columns]) // _ENTRIES_PER_RUN
+    return np.split(np.arange(len(columns)), np.flatnonzero(np.diff(run)) + 1)
+
+
+def _stable_order(codes: Array) -> Array:
+    """Sorting codes packed with their positions is several times as fast as an argsort."""
+    packed = codes.astype(np.uint64) << 32 | np.arange(len(codes), dtype=np.uint64)
+    return np.sort(packed).astype(np.uint32)
 
 
 def rank_sparse(matrix: Any, variables: Array) -> tuple[Found, Array, Array]:
@@ -72,7 +86,8 @@ def rank_sparse(matrix: Any, variables: Array) -> tuple[Found, Array, Array]:
     table[ranks], cell_owner[ranks] = values, owner
     codes = ranks - cell_owner.searchsorted(np.arange(n_columns))[owner]
     present = ~np.isnan(table)
-    entries = variables[column], matrix.indices[stored], codes[: len(column)]
+    order, counts = _stable_order(ranks[: len(column)]), np.bincount(column, minlength=n_columns)
+    entries = counts, matrix.indices[stored][order], codes[order]
     sizes = np.bincount(cell_owner[present], minlength=n_columns)
     return Found(variables, codes[len(column) :], *entries), sizes, table[present]
 
@@ -83,7 +98,8 @@ def find_unusual(v: int, codes: Array, distinct: int, most: int) -> Found | None
     if usual < 0:
         return None
     rows = np.flatnonzero(codes != usual)
-    return Found(np.array([v]), np.array([usual]), np.full(len(rows), v), rows, codes[rows])
+    rows = rows[_stable_order(codes[rows])]
+    return Found(np.array([v]), np.array([usual]), np.array([len(rows)]), rows, codes[rows])
 
 
 @lean
@@ -103,15 +119,11 @@ def arranged(parts: list[Found], n_variables: int, n_rows: int) -> Unusual:
     if not parts:
         return NOTHING_UNUSUAL
     found = Found(*map(np.concatenate, zip(*parts, strict=True)))
-    usual, sizes = np.zeros((2, n_variables), np.uint32)
-    usual[found.variables] = found.usual
-    np.maximum.at(sizes, found.variable, found.code.astype(np.uint32) + 1)
-    cell = offsets(sizes)[found.variable] + found.code
-    order = np.sort(cell.astype(np.uint64) << 32 | np.arange(len(cell), dtype=np.uint64)).astype(
-        np.uint32
-    )
-    start = offsets(np.bincount(found.variable, minlength=n_variables))
-    matrix = sparse.csc_array((found.code[order], found.row[order], start), (n_rows, n_variables))
+    usual, n_found = np.zeros(n_variables, np.uint32), len(found.variables)
+    column = np.full(n_variables, n_found)  # the last is empty
+    usual[found.variables], column[found.variables] = found.usual, np.arange(n_found)
+    start = offsets(np.append(found.n_entries, 0))
+    matrix = sparse.csc_array((found.code, found.row, start), (n_rows, n_found + 1))[:, column]
     return Unusual(usual, _entries(matrix), _entries(matrix.tocsr()))
 
 

@@ -59,7 +59,9 @@ def send_rows(
         branch_of = work.category_of
         n_levels = int(coded.missing_code[v])
         for i in range(min(n_levels, len(cases))):  # clear all levels, or those that will be read
-            branch_of[i if n_levels <= len(cases) else signed(level_code(codes, cases[i]))] = NO_BRANCH
+            branch_of[i if n_levels <= len(cases) else signed(level_code(codes, cases[i]))] = (
+                NO_BRANCH
+            )
         for entry in growth.levels[split.low : split.high]:
             branch_of[entry >> 1] = entry & 1
         branch_of[n_levels] = missing
@@ -130,7 +132,9 @@ def _ask_for_codes(cases: Array, run: tuple[int, int, int], codes: Codes) -> Non
     """A loop that does nothing else can wait for many more cache lines at once."""
     i, step, count = run
     for k in range(count):
-        prefetch(codes.data, codes.first + signed(cases[np.uint64(i + k * step)].row) * codes.row_step)
+        prefetch(
+            codes.data, codes.first + signed(cases[np.uint64(i + k * step)].row) * codes.row_step
+        )
 
 
 @inline

@@ -147,6 +147,10 @@ def planted(growth: Growth, place: Place) -> Growth:
     return growth
 
 
+def place_of_node(growth: Growth, node: int) -> Place:
+    return growth.nodes[node].item()[:3]
+
+
 def in_use(growth: Growth) -> Grown:
     nodes, splits, levels = growth.used[["nodes", "splits", "levels"]].item()
     by_node = growth.nodes[:nodes], growth.totals[:nodes], growth.ranges[:nodes]

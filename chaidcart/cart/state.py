@@ -58,6 +58,7 @@ class Settings(NamedTuple):
 CASE = np.dtype([("weight", "f8"), ("y", "f8"), ("units", "f8"), ("row", "u8")], align=True)
 
 #: What the scan of one response reads of a row: its weight, and weight × (y − the node's mean).
+#: For the scans of surrogates, y is 1 where the primary sends the row left and −1 where right.
 CENTRED = np.dtype([("weight", "f8"), ("deviation", "f8")], align=True)
 
 

@@ -26,13 +26,17 @@ def splits_in_runs(job: Job) -> bool:
     return len(job.sample.side) > SMALL_JOB and not (job.surrogates or len(job.sample.position))
 
 
-def split_in_runs(job: Job, growth: Growth, works: list[Workspace], pool: Pool) -> Growth:
-    """Give a root that is ready its two leaves. Each of the `works` serves one thread."""
+def split_in_runs(job: Job, growth: Growth, pool: Pool) -> Growth:
+    """Give a root that is ready its two leaves."""
     n_runs = math.ceil(len(job.sample.side) / SET_ASIDE)
     totals, impurities = np.zeros((2, n_runs, growth.totals.shape[1])), np.zeros((2, n_runs))
     given = job.coded, job.sample, job.settings, growth, totals, impurities
-    tasks = list(zip(works, even_slices(n_runs, len(works)), strict=True))
-    pool.map(lambda task: _weigh_runs(*given, task[0], task[1].start, task[1].stop), tasks)
+    runs = even_slices(n_runs, pool.threads)
+
+    def weigh_share(k: int) -> None:
+        _weigh_runs(*given, job.workspace(SET_ASIDE, k), runs[k].start, runs[k].stop)
+
+    pool.map(weigh_share, range(len(runs)))
     for side, leaf in enumerate((1, 2)):
         growth.totals[leaf], impurity = _pooled(totals[side], impurities[side], job.settings)
         stopped = Stop.DEPTH_LIMIT if impurity > 0 else Stop.PURE

@@ -12,7 +12,7 @@ from chaidcart.cart.cuts import cut_after
 from chaidcart.cart.levels import level_code, open_levels
 from chaidcart.cart.offers import keep_split, record_levels
 from chaidcart.cart.sorting import sorted_positions
-from chaidcart.cart.state import Growth, Rows, Settings, Workspace
+from chaidcart.cart.state import NONE, Growth, Rows, Settings, Workspace
 from chaidcart.data.schema import Array
 from chaidcart.jit import inline, lean
 from chaidcart.tree.candidates import NO_BRANCH
@@ -46,7 +46,8 @@ def find_surrogates(
     used, left, right = growth.used[0], 0.0, 0.0
     for position in range(rows.start, rows.end):
         side, weight = sides[position], _sampling_weight(rows.cases[position], settings)
-        left, right = left + weight * (side == 0), right + weight * (side == 1)
+        rows.centred[position].deviation = leaning = weight * (int(side == 0) - int(side == 1))
+        left, right = left + max(leaning, 0.0), right + max(-leaning, 0.0)
     first, node.fallback = used.splits, beats(right, left)
     for v in range(len(coded.column)):
         if v == growth.splits[node.primary].variable:
@@ -56,7 +57,7 @@ def find_surrogates(
         if coded.nominal[v]:
             agreeing = _mimic_by_levels(coded, rows, sides, settings, work, growth)
         else:
-            agreeing = _mimic_by_cut(coded, rows, sides, settings, work, split)
+            agreeing = _mimic_by_cut(coded, rows, sides, (left, right), work, split)
         split.score = agreeing / (left + right)
         split.adjusted = (agreeing - max(left, right)) / min(left, right)
         if split.adjusted > _LEAST_ADJUSTED:
@@ -79,30 +80,49 @@ def _rank_last(growth: Growth, first: int) -> None:
 
 @inline
 def _mimic_by_cut(
-    coded: Coded, rows: Rows, sides: Array, settings: Settings, work: Workspace, split: np.record
+    coded: Coded, rows: Rows, sides: Array, sent: tuple, work: Workspace, split: np.record
 ) -> float:
-    """The most weight that a cut, in either direction, sends the primary's way, or else 0."""
+    """The most weight that a cut, in either direction, sends the primary's way, or else 0.
+
+    The primary `sent` so much weight left and right. `centred` has each row's, negated if right.
+    """
     order, present = sorted_positions(coded, rows, split.variable, work)
     codes, cases = column_of(rows.codes, coded.column[split.variable]), rows.cases
-    left = right = units = 0.0
-    for position in order[:present]:
-        side, weight = sides[position], _sampling_weight(cases[position], settings)
-        left, right = left + weight * (side == 0), right + weight * (side == 1)
-        units += cases[position].units * (side != NO_BRANCH)
-    best, found, surplus, units_below = max(left, right), False, 0.0, 0.0
-    for i in range(present - 1):
-        side, case = sides[order[i]], cases[order[i]]
-        surplus += _sampling_weight(case, settings) * (int(side == 0) - int(side == 1))
-        units_below += case.units * (side != NO_BRANCH)
+    left, right = sent if present == len(order) else _weight_sent(order[:present], rows)
+    first = _rows_needed(order, 0, 1, present, rows, sides) - 1
+    stop = present - _rows_needed(order, present - 1, -1, present, rows, sides)
+    best, last_below, surplus = max(left, right), NONE, 0.0
+    has_ties = coded.has_ties[split.variable]
+    for i in range(stop):
+        surplus += rows.centred[order[i]].deviation
         forward, backward = right + surplus, left - surplus
-        if (
-            beats(max(forward, backward), best)
-            and min(units_below, units - units_below) >= _LEAST_ROWS_EACH_WAY
-            and code_at(codes, case.row) != code_at(codes, cases[order[i + 1]].row)
-        ):
-            best, found, split.reversed = max(forward, backward), True, backward > forward
-            cut_after(coded, split, order, i, present, rows)
-    return best if found else 0.0
+        if beats(max(forward, backward), best) and i >= first:
+            below, above = cases[order[i]], cases[order[i + 1]]
+            if not has_ties or code_at(codes, below.row) != code_at(codes, above.row):
+                best, last_below, split.reversed = max(forward, backward), i, backward > forward
+    if last_below == NONE:
+        return 0.0
+    cut_after(coded, split, order, last_below, present, rows)
+    return best
+
+
+@inline
+def _weight_sent(positions: Array, rows: Rows) -> tuple[float, float]:
+    left = right = 0.0
+    for position in positions:
+        leaning = rows.centred[position].deviation
+        left, right = left + max(leaning, 0.0), right + max(-leaning, 0.0)
+    return left, right
+
+
+@inline
+def _rows_needed(order: Array, i: int, step: int, present: int, rows: Rows, sides: Array) -> int:
+    """How many rows, from one end of those present, a cut must leave on that side."""
+    count, units = 0, 0.0
+    while count < present and units < _LEAST_ROWS_EACH_WAY:
+        position, count = order[i + count * step], count + 1
+        units += rows.cases[position].units * (sides[position] != NO_BRANCH)
+    return count
 
 
 @inline

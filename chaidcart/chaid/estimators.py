@@ -176,9 +176,10 @@ class _CHAID(TreeModel):
         with self._pool(data) as pool:
             return self._grow_in_memory(self._source(self._code(data, pool), None, pool), pool)
 
-    def _grower(self, data: Dataset) -> Grower:
-        with self._pool(data) as pool:
-            coded = self._code(data, pool)
+    def _grower(self, data: Dataset, pool: Pool | None = None) -> Grower:
+        with self._pool(data) as coders:
+            coded = self._code(data, coders)
+        pool = pool or Pool(1)
 
         def regrow(frequency: Array | None, weight: Array | None, seed: int) -> Tree:
             units, weight = (
@@ -190,8 +191,8 @@ class _CHAID(TreeModel):
             if weight is not None:
                 weight *= design.units()[rows].sum() / mass.sum()
             codes = coded.codes.copy() if self.rebin else coded.codes
-            source = self._source(coded._replace(codes=codes, design=design), rows, Pool(1))
-            return replace(self._grow_in_memory(source, Pool(1)), candidates=None)
+            source = self._source(coded._replace(codes=codes, design=design), rows, pool)
+            return replace(self._grow_in_memory(source, pool), candidates=None)
 
         return regrow
 

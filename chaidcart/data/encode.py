@@ -72,7 +72,7 @@ def training_data(
 
     as_matrix = sparse.issparse(table.matrix) or (table.matrix is not None and not declared)
     if as_matrix:
-        parts = [partial(extremes, block) for block in _row_blocks(table.matrix)]
+        parts: list[Any] = [partial(extremes, block) for block in _row_blocks(table.matrix)]
     else:
         parts = [partial(infer, j) for j in range(len(table.names))]
     # Threads pay soonest on text; categories are already coded.

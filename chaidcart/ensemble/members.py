@@ -17,6 +17,7 @@ from chaidcart.ensemble.guests import Guest, GuestSum, fit_guest
 from chaidcart.ensemble.predictor import MemberSum, TreeSum
 from chaidcart.model.base import Model
 from chaidcart.model.tree import TreeModel
+from chaidcart.threads import Pool
 from chaidcart.tree.split import require
 from chaidcart.tree.tree import Tree
 
@@ -32,7 +33,11 @@ def readable(schema: Schema) -> Array:
 
 
 def learner_of(
-    estimator: Any, data: Dataset, variables: Array | None = None, **cart_options: Any
+    estimator: Any,
+    data: Dataset,
+    variables: Array | None = None,
+    pool: Pool | None = None,
+    **cart_options: Any,
 ) -> Learner:
     """Prepare to fit copies of an estimator on all the variables, or on some."""
     schema = data.schema
@@ -42,12 +47,12 @@ def learner_of(
         )
     options = cart_options if isinstance(estimator, CARTClassifier | CARTRegressor) else {}
     if variables is None:
-        return estimator._grower(data, **options)
+        return estimator._grower(data, pool, **options)
     columns = list(schema.columns)
     for j in np.setdiff1d(schema.usable, variables):
         columns[j] = replace(columns[j], unused="not among those that max_features drew")
     narrowed = replace(data, schema=replace(schema, columns=tuple(columns)))
-    grow = estimator._grower(narrowed, **options)
+    grow = estimator._grower(narrowed, pool, **options)
     return lambda *sample: replace(grow(*sample), schema=schema)
 
 

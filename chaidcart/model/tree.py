@@ -16,6 +16,7 @@ from chaidcart.model.plotting import Plotting
 from chaidcart.model.segmenting import Segmenting
 from chaidcart.partitioned.lazy import lazy_on_dask
 from chaidcart.segments.estimates import keeping, node_estimates
+from chaidcart.threads import Pool
 from chaidcart.tree import tables
 from chaidcart.tree.rules import printable
 from chaidcart.tree.split import require
@@ -41,8 +42,11 @@ class TreeModel(Segmenting, Exporting, Plotting, Model):
     def _grow(self, data: Dataset) -> Tree:
         raise NotImplementedError
 
-    def _grower(self, data: Dataset) -> Grower:
-        """Prepare to grow many trees on the same rows, without cross-validation or candidates."""
+    def _grower(self, data: Dataset, pool: Pool | None = None) -> Grower:
+        """Prepare to grow many trees on the same rows, without cross-validation or candidates.
+
+        If they are to grow one at a time, the `pool`'s threads may share each.
+        """
         raise NotImplementedError
 
     def _fit(self, data: Dataset) -> None:
