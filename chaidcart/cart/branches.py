@@ -4,7 +4,7 @@ from concurrent.futures import FIRST_COMPLETED, wait
 
 from chaidcart.cart.grafting import grafted
 from chaidcart.cart.job import Job
-from chaidcart.cart.sharing import search_together
+from chaidcart.cart.sharing import prepare_together, search_together
 from chaidcart.cart.space import Place, Room, enlarged, in_use, place_of_node
 from chaidcart.cart.state import Grown, Growth
 from chaidcart.cart.stumps import split_in_runs, splits_in_runs
@@ -49,7 +49,7 @@ def _grow_in_branches(job: Job, pool: Pool) -> Growth:
         load = n_rows * pool.threads
         if load <= max(_OF_THE_REST * unfinished, _OF_ALL * size) or place[2] >= deepest:
             return job.grow_below(place)
-        growth = search_together(job, place, pool, unfinished)
+        growth = prepare_together(job, place, pool, unfinished)
         return job.advance(growth, job.workspace(n_rows), 1)
 
     running = {pool.submit(grow_from, job.root): 0}
@@ -86,7 +86,7 @@ def _with_pending_searched(job: Job, growth: Growth, pool: Pool, n_rows: int) ->
     used = growth.used[0]
     nodes, used["pending"] = growth.pending[: used["pending"]][::-1].tolist(), 0
     places = [place_of_node(growth, node) for node in nodes]
-    searched = pool.map(lambda place: search_together(job, place, pool, n_rows), places)
+    searched = pool.map(lambda place: prepare_together(job, place, pool, n_rows), places)
     finished = used["leaves"] / job.settings.limits.max_leaves
     if (needed := used["ready"] + len(nodes)) > len(growth.ready):
         growth = enlarged(growth, "ready", needed, finished)

@@ -147,13 +147,12 @@ def _split_best(
         rows.codes if rows.end - rows.start < _CACHED_ROWS or coded.copied else coded.by_variable
     )
     by_cut = cut_of(coded, split), column_of(codes, coded.column[v])
-    sent = at_random is not None and record.sent
-    if scans is None and coded.slot[v] != NONE and not sent:
+    if scans is None and coded.slot[v] != NONE and not record.sent:
         middle = move_rows(sample, record, True, *by_cut, work.aside)
     else:
         if at_random is None and coded.column[v] == NONE:
             send_unusual(coded, split, rows, sample.side, work)
-        elif not sent:
+        elif not record.sent:
             send_rows(coded, rows, sample.side, work, growth, split, False)
         if surrogates is not None and _wants_surrogates(coded, settings, growth, record):
             first = growth.used[0].splits

@@ -1,15 +1,19 @@
-"""Searching one large node on several threads, each of which takes some of the variables."""
+"""Sharing one large node among threads: its variables to search, and its rows to send."""
 
 import math
 
 import numpy as np
 
+from chaidcart.cart.coding import Coded
 from chaidcart.cart.grafting import appended
 from chaidcart.cart.job import Job
+from chaidcart.cart.rows import rows_of
 from chaidcart.cart.screening import is_bucketed_alike
 from chaidcart.cart.search import first_of_the_best, keeps_offers
+from chaidcart.cart.sending import send_rows
 from chaidcart.cart.space import Place
-from chaidcart.cart.state import FIRST_OFFER, LAST_OFFER, Growth
+from chaidcart.cart.state import FIRST_OFFER, LAST_OFFER, NONE, Growth, Rows, Sample, Workspace
+from chaidcart.jit import brisk
 from chaidcart.lanes import LANES
 from chaidcart.threads import Pool, even_slices
 from chaidcart.tree.gain import ROWS
@@ -36,6 +40,28 @@ def search_together(job: Job, place: Place, pool: Pool, n_rows: int) -> Growth:
     growths = pool.map(lambda k: job.search(place, sure_gain, shares[k], k), range(len(shares)))
     offering = [growth for growth in growths if growth.used["ready"][0]]
     return _merged(job, offering) if offering and len(shares) > 1 else growths[0]
+
+
+def prepare_together(job: Job, place: Place, pool: Pool, n_rows: int) -> Growth:
+    """Search a node, and then give its rows their sides, which is most of the work of a move."""
+    growth = search_together(job, place, pool, n_rows)
+    node = growth.nodes[0]
+    if not growth.used["ready"][0] or node["sent"] or job.method.scans:
+        return growth
+    if job.coded.column[growth.splits["variable"][node["primary"]]] != NONE:
+        given = job.coded, job.sample, growth
+        runs = even_slices(place[1], pool.threads, place[0])
+        pool.map(lambda run: _send_run(*given, job.workspace(1), run.start, run.stop), runs)
+        node["sent"] = True
+    return growth
+
+
+@brisk
+def _send_run(
+    coded: Coded, sample: Sample, growth: Growth, work: Workspace, start: int, end: int
+) -> None:
+    rows, split = rows_of(coded, sample, growth.nodes[0]), growth.splits[growth.nodes[0].primary]
+    send_rows(coded, Rows(start, end, *rows[2:]), sample.side, work, growth, split, False)
 
 
 def _shares(job: Job, place: Place, n_threads: int, free: bool) -> list[slice]:

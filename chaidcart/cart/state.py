@@ -167,7 +167,7 @@ NODE = np.dtype(
         ("primary", np.int32),
         ("stopped", np.int8),
         ("fallback", np.int8),
-        # Whether the search left the primary's sides in `Sample.side`.
+        # Whether the primary's sides are already in `Sample.side`.
         ("sent", np.int8),
         ("impurity", np.float64),
     ],
