@@ -1,6 +1,7 @@
 """What a second thread gains on large fits. Boosting has its own case."""
 
 import numpy as np
+from scipy import sparse
 
 import chaidcart as cc
 from benchmarks.cart import UNPRUNED
@@ -42,13 +43,32 @@ def cart():
     speed_up("CART, 10 folds, 500k × 20", cc.CARTClassifier(), *continuous(500_000))
 
 
+def cart_options():
+    x, y = continuous(2_000_000)
+    options = {
+        "depth 3": {"max_depth": 3},
+        "32 leaves": {"max_leaf_nodes": 32},
+        "depth 5, surrogates": {"max_depth": 5, "missing": "surrogate"},
+    }
+    for name, given in options.items():
+        speed_up(f"CART, {name}, 2M × 20", cc.CARTClassifier(**given, **UNPRUNED), x, y)
+    model = cc.CARTClassifier(max_depth=8, **UNPRUNED)
+    speed_up("CART, depth 8, a rare class, 2M × 20", model, x, y & (x["x0"] > 2))
+    x = sparse.random_array((1_000_000, 300), density=0.03, format="csr", rng=0)
+    score = x @ np.random.default_rng(0).normal(size=300)
+    speed_up("CART, depth 8, sparse 1M × 300", model, x, score > np.median(score))
+
+
 def ensembles():
     x, y = continuous(1_000_000)
     speed_up("forest of 8, 1M × 20", cc.RandomForestClassifier(8), x, y)
     speed_up("8 extra trees, 1M × 20", cc.ExtraTreesClassifier(8), x, y)
     speed_up("AdaBoost, 20 stumps, 1M × 20", cc.AdaBoostClassifier(n_estimators=20), x, y)
+    for name, member in ("CART", cc.CARTClassifier(max_depth=3)), ("CHAID", cc.CHAIDClassifier()):
+        model = cc.AdaBoostClassifier(member, n_estimators=10)
+        speed_up(f"AdaBoost, 10 {name} trees of depth 3, 1M × 20", model, x, y)
     x, y = continuous(1_000_000, n_classes=0)
     speed_up("AdaBoost.R2, 20 stumps, 1M × 20", cc.AdaBoostRegressor(n_estimators=20), x, y)
 
 
-CASES = [chaid, survey, cart, ensembles]
+CASES = [chaid, survey, cart, cart_options, ensembles]
