@@ -4,8 +4,9 @@ from concurrent.futures import FIRST_COMPLETED, wait
 
 from chaidcart.cart.grafting import grafted
 from chaidcart.cart.job import Job
-from chaidcart.cart.sharing import prepare_together, search_together
-from chaidcart.cart.space import Place, Room, enlarged, in_use, place_of_node
+from chaidcart.cart.shared_moves import send_together, split_together
+from chaidcart.cart.sharing import search_together, threads_for
+from chaidcart.cart.space import Place, enlarged, in_use, place_of_node
 from chaidcart.cart.state import Grown, Growth
 from chaidcart.cart.stumps import split_in_runs, splits_in_runs
 from chaidcart.threads import Pool, result_of
@@ -21,22 +22,35 @@ _OF_THE_REST, _OF_ALL = 1 / 3, 1 / 16
 
 def grow_tree(job: Job, pool: Pool) -> Grown:
     limits = job.settings.limits
+    if pool.threads > 1:
+        job = job._replace(room=job.room.for_threads)
     if limits.max_depth == 1:
-        return in_use(_grow_stump(job, pool))
-    if pool.threads == 1:
-        return in_use(job.grow_below(job.root))
-    job = job._replace(room=Room(keeps=False))
-    if limits.max_leaves == UNLIMITED:
-        return in_use(_grow_in_branches(job, pool))
-    # It is led by one of the pool's threads, so that no more than those are busy.
-    return in_use(result_of(pool.submit(_grow_best_first, job, pool)))
+        growth = _grow_stump(job, pool)
+    elif pool.threads == 1:
+        growth = job.grow_below(job.root)
+        job.room.growth = growth if job.room.keeps else None
+    elif limits.max_leaves == UNLIMITED:
+        growth = _grow_in_branches(job, pool)
+    else:  # it is led by one of the pool's threads, so that no more than those are busy
+        growth = result_of(pool.submit(_grow_best_first, job, pool))
+    return in_use(growth)
 
 
 def _grow_stump(job: Job, pool: Pool) -> Growth:
-    growth = search_together(job, job.root, pool, len(job.sample.side))
+    growth = search_together(job, job.root, pool, size := len(job.sample.side))
     if growth.used["ready"][0] and splits_in_runs(job):
         return split_in_runs(job, growth, pool)
-    return job.advance(growth, job.workspace(len(job.sample.side)), UNLIMITED)
+    return _split(job, growth, pool, size)
+
+
+def _split(job: Job, growth: Growth, pool: Pool, n_rows: int) -> Growth:
+    """Give a searched node its children. Those at the depth limit are weighed too."""
+    start, end, depth = place = place_of_node(growth, 0)
+    if growth.used["ready"][0] and (n_shares := threads_for(job, place, pool, n_rows)) > 1:
+        growth = split_together(job, growth, pool, n_shares)
+    if depth + 1 == job.settings.limits.max_depth:
+        return job.advance(growth, job.workspace(end - start), UNLIMITED)
+    return job.advance(growth, job.workspace(end - start), 1) if growth.used["ready"][0] else growth
 
 
 def _grow_in_branches(job: Job, pool: Pool) -> Growth:
@@ -45,12 +59,10 @@ def _grow_in_branches(job: Job, pool: Pool) -> Growth:
     whole, unfinished = job.start(job.root), size
 
     def grow_from(place: Place) -> Growth:
-        n_rows = place[1] - place[0]
-        load = n_rows * pool.threads
+        load = (place[1] - place[0]) * pool.threads
         if load <= max(_OF_THE_REST * unfinished, _OF_ALL * size) or place[2] >= deepest:
             return job.grow_below(place)
-        growth = prepare_together(job, place, pool, unfinished)
-        return job.advance(growth, job.workspace(n_rows), 1)
+        return _split(job, search_together(job, place, pool, unfinished), pool, unfinished)
 
     running = {pool.submit(grow_from, job.root): 0}
     while running:
@@ -85,8 +97,14 @@ def _with_pending_searched(job: Job, growth: Growth, pool: Pool, n_rows: int) ->
     """Do on threads what the kernel would do to the pending nodes, which have so many rows."""
     used = growth.used[0]
     nodes, used["pending"] = growth.pending[: used["pending"]][::-1].tolist(), 0
-    places = [place_of_node(growth, node) for node in nodes]
-    searched = pool.map(lambda place: prepare_together(job, place, pool, n_rows), places)
+
+    def prepare(place: Place) -> Growth:
+        own = search_together(job, place, pool, n_rows)
+        if own.used["ready"][0]:
+            send_together(job, own, pool, pool.threads)
+        return own
+
+    searched = pool.map(prepare, [place_of_node(growth, node) for node in nodes])
     finished = used["leaves"] / job.settings.limits.max_leaves
     if (needed := used["ready"] + len(nodes)) > len(growth.ready):
         growth = enlarged(growth, "ready", needed, finished)

@@ -19,7 +19,7 @@ def appended(whole: Growth, branch: Growth, nominal: Array, finished: float) -> 
     """Add all that a branch has in use to the end of a tree."""
     for part in "nodes", "splits", "levels":
         needed = whole.used[part][0] + branch.used[part][0]
-        if needed > len(getattr(whole, part)):
+        if needed >= len(getattr(whole, part)):  # ranking surrogates takes one spare place
             whole = enlarged(whole, part, needed, finished)
     _append(in_use(branch), nominal, whole)
     return whole

@@ -6,24 +6,22 @@ import numpy as np
 
 from chaidcart.cart.codes import column_of, copy_rows
 from chaidcart.cart.coding import Coded
+from chaidcart.cart.offers import note_range
 from chaidcart.cart.rows import rows_of, weigh, weigh_one_row
 from chaidcart.cart.search import search_node
-from chaidcart.cart.sending import cut_of, move_rows, place, send_rows
-from chaidcart.cart.sorting import move_order
+from chaidcart.cart.sending import cut_of, move_orders, move_rows, send_rows
 from chaidcart.cart.state import (
     FIRST_OFFER,
     FIRST_SURROGATE,
     NONE,
     Growth,
-    Rows,
     Sample,
     Settings,
     Workspace,
 )
-from chaidcart.cart.surrogates import MAX_SURROGATES, find_surrogates
+from chaidcart.cart.surrogates import MAX_SURROGATES, find_surrogates, wants_surrogates
 from chaidcart.cart.unusual import send_unusual
-from chaidcart.data.schema import Array
-from chaidcart.jit import brisk, inline, lean, signed
+from chaidcart.jit import brisk, inline, signed
 from chaidcart.tree.gain import beats
 from chaidcart.tree.limits import UNLIMITED
 from chaidcart.tree.tree import Stop
@@ -100,8 +98,8 @@ def _examine_next(
     index = np.uint32(growth.pending[np.uint64(used.pending)])
     record: Any = growth.nodes[index]
     rows, totals, first = rows_of(coded, sample, record), growth.totals[index], used.splits
-    _note_range(growth, index, FIRST_OFFER, first)
-    _note_range(growth, index, FIRST_SURROGATE, first)
+    note_range(growth, index, FIRST_OFFER, first)
+    note_range(growth, index, FIRST_SURROGATE, first)
     if rows.end - rows.start == 1:
         weigh_one_row(rows.cases[np.uint64(rows.start)], settings.n_classes, totals)
         record.impurity, record.stopped = 0.0, Stop.PURE.value
@@ -117,7 +115,7 @@ def _examine_next(
             coded, rows, node, settings, work, growth, record, surrogates is None,
             sample.side, screens, scans, at_random,
         )  # fmt: skip
-        _note_range(growth, index, FIRST_OFFER, first)
+        note_range(growth, index, FIRST_OFFER, first)
         if record.primary == NONE:
             record.stopped = Stop.NO_GAIN.value
         else:
@@ -154,23 +152,13 @@ def _split_best(
             send_unusual(coded, split, rows, sample.side, work)
         elif not record.sent:
             send_rows(coded, rows, sample.side, work, growth, split, False)
-        if surrogates is not None and _wants_surrogates(coded, settings, growth, record):
-            first = growth.used[0].splits
-            find_surrogates(coded, rows, sample.side, settings, work, growth, record)
-            _note_range(growth, index, FIRST_SURROGATE, first)
-            _send_the_rest(coded, rows, sample.side, work, growth, record, first)
+            if surrogates is not None and wants_surrogates(coded, settings, split):
+                find_surrogates(coded, rows, sample.side, settings, work, growth, index)
         middle = move_rows(sample, record, False, *by_cut, work.aside)
     if scans is not None:
-        _move_orders(sample, settings, record, middle)
+        move_orders(sample, settings, record, middle)
     _add_children(growth, record, middle)
     return rows.end - rows.start + settings.variables_per_split
-
-
-@inline
-def _note_range(growth: Growth, node: int, kind: int, first: int) -> None:
-    """The splits from `first` on are a node's offers, or its surrogates."""
-    if len(growth.ranges):
-        growth.ranges[node, kind], growth.ranges[node, kind + 1] = first, growth.used[0].splits
 
 
 @inline
@@ -193,12 +181,6 @@ def _reason_to_stop(record: np.record, units: float, settings: Settings) -> int:
 
 
 @inline
-def _wants_surrogates(coded: Coded, settings: Settings, growth: Growth, record: np.record) -> bool:
-    v = growth.splits[record.primary].variable
-    return not settings.own_rows_only or coded.has_missing[v] or coded.nominal[v]
-
-
-@inline
 def _take_best(growth: Growth) -> int:
     """Remove from the ready nodes the one that gains most, the earliest on a tie."""
     used, ready = growth.used[0], growth.ready
@@ -212,33 +194,6 @@ def _take_best(growth: Growth) -> int:
     for i in range(best, used.ready):
         ready[i] = ready[i + 1]
     return index
-
-
-@lean
-def _send_the_rest(
-    coded: Coded,
-    rows: Rows,
-    sides: Array,
-    work: Workspace,
-    growth: Growth,
-    record: np.record,
-    first_surrogate: int,
-) -> None:
-    """Rows without the primary's variable take the first usable surrogate, else the fallback."""
-    if coded.has_missing[growth.splits[record.primary].variable]:
-        for s in range(first_surrogate, growth.used[0].splits):
-            send_rows(coded, rows, sides, work, growth, growth.splits[s], True)
-        for position in range(rows.start, rows.end):
-            place(sides, position, record.fallback, True)
-
-
-@inline
-def _move_orders(sample: Sample, settings: Settings, record: np.record, middle: int) -> None:
-    start, end = record.start, record.end
-    if record.depth + 1 < settings.limits.max_depth and end - start > 2:
-        for slot in range(len(sample.orders)):
-            order = sample.orders[slot, start:end]
-            move_order(order, sample.destination, middle, sample.spill[start:end])
 
 
 @inline

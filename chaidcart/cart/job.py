@@ -67,13 +67,12 @@ class Job(NamedTuple):
             self, work = self._with_copies(work)
         while growth.used["pending"][0] or growth.used["ready"][0]:
             growth = self.advance(growth, work, budget)
-        self.room.growth = growth if self.room.keeps else None
         return growth
 
-    def search(self, place: Place, sure_gain: Array, variables: slice, slot: int) -> Growth:
+    def search(self, place: Place, sure_gain: Array, variables: slice) -> Growth:
         """Find a node's best split among some of the variables. Other threads may take others."""
-        work = self.workspace(place[1] - place[0], slot)
-        if slot and self.method.scans:  # or the threads would fight over its cache lines
+        work = self.workspace(place[1] - place[0])
+        if variables.start and self.method.scans:  # or the threads would fight over its cache lines
             self = self._replace(
                 sample=self.sample._replace(centred=np.empty_like(self.sample.centred))
             )
@@ -99,10 +98,10 @@ class Job(NamedTuple):
         coded = self.coded._replace(by_row=as_codes(copies.T))
         return self._replace(coded=coded), work._replace(copies=copies)
 
-    def workspace(self, size: int, slot: int = 0) -> Workspace:
-        """For nodes of up to so many rows. Threads that work at once need different slots."""
+    def workspace(self, size: int) -> Workspace:
+        """For nodes of up to so many rows."""
         allocate = partial(new_workspace, self.coded, self.settings, self.method)
-        return self.room.lend(f"workspace {slot}", size, allocate)
+        return self.room.lend("workspace", size, allocate)
 
 
 def _finished(growth: Growth) -> float:

@@ -63,3 +63,10 @@ def keep_split(coded: Coded, growth: Growth, split: np.record) -> None:
         used.levels += count
     growth.splits[np.uint64(used.splits)] = split
     used.splits += 1
+
+
+@inline
+def note_range(growth: Growth, node: int, kind: int, first: int) -> None:
+    """The splits from `first` on are a node's offers, or its surrogates."""
+    if len(growth.ranges):
+        growth.ranges[node, kind], growth.ranges[node, kind + 1] = first, growth.used[0].splits

@@ -7,8 +7,8 @@ import numpy as np
 from chaidcart.cart.codes import Codes, code_at, column_of
 from chaidcart.cart.coding import Coded
 from chaidcart.cart.levels import level_code
-from chaidcart.cart.sorting import count_present
-from chaidcart.cart.state import NONE, Growth, Rows, Sample, Workspace
+from chaidcart.cart.sorting import count_present, move_order
+from chaidcart.cart.state import NONE, Growth, Rows, Sample, Settings, Workspace
 from chaidcart.data.schema import Array
 from chaidcart.jit import inline, signed
 from chaidcart.lanes import load_quad, store
@@ -162,3 +162,13 @@ def _deal(
             sample.destination[position] = left + ((right - left) & -side)
         left, right, i = left + 1 - side, right - side, i + step
     return left, right
+
+
+@inline
+def move_orders(sample: Sample, settings: Settings, record: np.record, middle: int) -> None:
+    """Let the sorted orders follow a node's rows, unless its children will not be searched."""
+    start, end = record.start, record.end
+    if record.depth + 1 < settings.limits.max_depth and end - start > 2:
+        for slot in range(len(sample.orders)):
+            order = sample.orders[slot, start:end]
+            move_order(order, sample.destination, middle, sample.spill[start:end])

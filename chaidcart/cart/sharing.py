@@ -1,19 +1,15 @@
-"""Sharing one large node among threads: its variables to search, and its rows to send."""
+"""Sharing the search of one large node among threads."""
 
 import math
 
 import numpy as np
 
-from chaidcart.cart.coding import Coded
 from chaidcart.cart.grafting import appended
 from chaidcart.cart.job import Job
-from chaidcart.cart.rows import rows_of
 from chaidcart.cart.screening import is_bucketed_alike
 from chaidcart.cart.search import first_of_the_best, keeps_offers
-from chaidcart.cart.sending import send_rows
 from chaidcart.cart.space import Place
-from chaidcart.cart.state import FIRST_OFFER, LAST_OFFER, NONE, Growth, Rows, Sample, Workspace
-from chaidcart.jit import brisk
+from chaidcart.cart.state import FIRST_OFFER, LAST_OFFER, Growth
 from chaidcart.lanes import LANES
 from chaidcart.threads import Pool, even_slices
 from chaidcart.tree.gain import ROWS
@@ -28,40 +24,25 @@ _COST_OF_SHARING = 0.15
 _RUNS_PER_THREAD = 3
 
 
-def search_together(job: Job, place: Place, pool: Pool, n_rows: int) -> Growth:
-    """A node that is ready to split, or has stopped. The threads have `n_rows` to do, with its own.
+def threads_for(job: Job, place: Place, pool: Pool, n_rows: int) -> int:
+    """A node's part of the threads, which have `n_rows` to do, with its own."""
+    size = place[1] - place[0]
+    if size < min(job.settings.shared_from, job.budget):
+        return 1
+    return max(math.ceil(size / n_rows * pool.threads - _COST_OF_SHARING), 1)
 
-    With more than one thread's part of those, it is searched in shares, which other threads take
-    if they have nothing else to do.
+
+def search_together(job: Job, place: Place, pool: Pool, n_rows: int) -> Growth:
+    """A node that is ready to split, or has stopped.
+
+    It is searched in shares, which other threads take if they have nothing else to do.
     """
-    part = (place[1] - place[0]) / n_rows
-    shares = _shares(job, place, math.ceil(part * pool.threads - _COST_OF_SHARING), free=part == 1)
+    free = place[1] - place[0] == n_rows
+    shares = _shares(job, place, threads_for(job, place, pool, n_rows), free)
     sure_gain = np.zeros(1 if len(shares) > 1 else 0)
-    growths = pool.map(lambda k: job.search(place, sure_gain, shares[k], k), range(len(shares)))
+    growths = pool.map(lambda share: job.search(place, sure_gain, share), shares)
     offering = [growth for growth in growths if growth.used["ready"][0]]
     return _merged(job, offering) if offering and len(shares) > 1 else growths[0]
-
-
-def prepare_together(job: Job, place: Place, pool: Pool, n_rows: int) -> Growth:
-    """Search a node, and then give its rows their sides, which is most of the work of a move."""
-    growth = search_together(job, place, pool, n_rows)
-    node = growth.nodes[0]
-    if not growth.used["ready"][0] or node["sent"] or job.method.scans:
-        return growth
-    if job.coded.column[growth.splits["variable"][node["primary"]]] != NONE:
-        given = job.coded, job.sample, growth
-        runs = even_slices(place[1], pool.threads, place[0])
-        pool.map(lambda run: _send_run(*given, job.workspace(1), run.start, run.stop), runs)
-        node["sent"] = True
-    return growth
-
-
-@brisk
-def _send_run(
-    coded: Coded, sample: Sample, growth: Growth, work: Workspace, start: int, end: int
-) -> None:
-    rows, split = rows_of(coded, sample, growth.nodes[0]), growth.splits[growth.nodes[0].primary]
-    send_rows(coded, Rows(start, end, *rows[2:]), sample.side, work, growth, split, False)
 
 
 def _shares(job: Job, place: Place, n_threads: int, free: bool) -> list[slice]:

@@ -1,6 +1,8 @@
 """Allocating what the growing kernels work in, since they allocate nothing themselves."""
 
+import threading
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -65,6 +67,16 @@ class Room:
             capacity = int(rows * _SPARE)
             self._kept[name] = capacity, allocate(capacity)
         return self._kept[name][1]
+
+    @cached_property
+    def for_threads(self) -> "Room":
+        return _RoomOfEachThread(self.keeps)
+
+
+class _RoomOfEachThread(threading.local, Room):
+    """Lends each thread its own space."""
+
+    __init__ = Room.__init__
 
 
 def _most_levels(coded: Coded) -> int:

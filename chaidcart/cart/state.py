@@ -167,7 +167,7 @@ NODE = np.dtype(
         ("primary", np.int32),
         ("stopped", np.int8),
         ("fallback", np.int8),
-        # Whether the primary's sides are already in `Sample.side`.
+        # Whether all its rows' sides are already in `Sample.side`, and any surrogates are found.
         ("sent", np.int8),
         ("impurity", np.float64),
     ],

@@ -31,12 +31,8 @@ def split_in_runs(job: Job, growth: Growth, pool: Pool) -> Growth:
     n_runs = math.ceil(len(job.sample.side) / SET_ASIDE)
     totals, impurities = np.zeros((2, n_runs, growth.totals.shape[1])), np.zeros((2, n_runs))
     given = job.coded, job.sample, job.settings, growth, totals, impurities
-    runs = even_slices(n_runs, pool.threads)
-
-    def weigh_share(k: int) -> None:
-        _weigh_runs(*given, job.workspace(SET_ASIDE, k), runs[k].start, runs[k].stop)
-
-    pool.map(weigh_share, range(len(runs)))
+    shares = even_slices(n_runs, pool.threads)
+    pool.map(lambda s: _weigh_runs(*given, job.workspace(SET_ASIDE), s.start, s.stop), shares)
     for side, leaf in enumerate((1, 2)):
         growth.totals[leaf], impurity = _pooled(totals[side], impurities[side], job.settings)
         stopped = Stop.DEPTH_LIMIT if impurity > 0 else Stop.PURE

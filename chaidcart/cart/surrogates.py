@@ -10,9 +10,10 @@ from chaidcart.cart.codes import code_at, column_of
 from chaidcart.cart.coding import Coded
 from chaidcart.cart.cuts import cut_after
 from chaidcart.cart.levels import level_code, open_levels
-from chaidcart.cart.offers import keep_split, record_levels
+from chaidcart.cart.offers import keep_split, note_range, record_levels
+from chaidcart.cart.sending import place, send_rows
 from chaidcart.cart.sorting import sorted_positions
-from chaidcart.cart.state import NONE, Growth, Rows, Settings, Workspace
+from chaidcart.cart.state import FIRST_SURROGATE, NONE, Growth, Rows, Settings, Workspace
 from chaidcart.data.schema import Array
 from chaidcart.jit import inline, lean
 from chaidcart.tree.candidates import NO_BRANCH
@@ -32,7 +33,13 @@ def _sampling_weight(case: np.record, settings: Settings) -> float:
     return case.weight / factor[np.uint32(case.y)] if len(factor) > 1 else case.weight
 
 
-@lean
+@inline
+def wants_surrogates(coded: Coded, settings: Settings, primary: np.record) -> bool:
+    v = primary.variable
+    return not settings.own_rows_only or coded.has_missing[v] or coded.nominal[v]
+
+
+@inline
 def find_surrogates(
     coded: Coded,
     rows: Rows,
@@ -40,42 +47,85 @@ def find_surrogates(
     settings: Settings,
     work: Workspace,
     growth: Growth,
-    node: np.record,
+    index: int,
 ) -> None:
-    """Append the node's best surrogates, and set its fallback to the primary's heavier side."""
-    used, left, right = growth.used[0], 0.0, 0.0
+    """Append a node's best surrogates, and give sides to the rows that its primary could not."""
+    node, first = growth.nodes[index], growth.used[0].splits
+    primary, sent = growth.splits[node.primary].variable, note_leanings(rows, sides, settings, node)
+    offer_surrogates(coded, rows, sides, primary, sent, settings, work, growth)
+    settle_surrogates(coded, rows, sides, work, growth, index, first)
+
+
+@inline
+def note_leanings(
+    rows: Rows, sides: Array, settings: Settings, node: np.record
+) -> tuple[float, float]:
+    """The weight that the primary sends each way. The heavier side becomes the node's fallback."""
+    left = right = 0.0
     for position in range(rows.start, rows.end):
         side, weight = sides[position], _sampling_weight(rows.cases[position], settings)
         rows.centred[position].deviation = leaning = weight * (int(side == 0) - int(side == 1))
         left, right = left + max(leaning, 0.0), right + max(-leaning, 0.0)
-    first, node.fallback = used.splits, beats(right, left)
-    for v in range(len(coded.column)):
-        if v == growth.splits[node.primary].variable:
+    node.fallback = beats(right, left)
+    return left, right
+
+
+@lean
+def offer_surrogates(
+    coded: Coded,
+    rows: Rows,
+    sides: Array,
+    primary: int,
+    sent: tuple[float, float],
+    settings: Settings,
+    work: Workspace,
+    growth: Growth,
+) -> None:
+    """Append a surrogate for each of `work.variables` that does better than the fallback."""
+    left, right = sent
+    for v in work.variables:
+        if v == primary:
             continue
-        split = growth.splits[used.splits]
+        split = growth.splits[growth.used[0].splits]
         split.variable, split.reversed, split.missing = v, False, NO_BRANCH
         if coded.nominal[v]:
             agreeing = _mimic_by_levels(coded, rows, sides, settings, work, growth)
         else:
-            agreeing = _mimic_by_cut(coded, rows, sides, (left, right), work, split)
+            agreeing = _mimic_by_cut(coded, rows, sides, sent, work, split)
         split.score = agreeing / (left + right)
         split.adjusted = (agreeing - max(left, right)) / min(left, right)
         if split.adjusted > _LEAST_ADJUSTED:
             keep_split(coded, growth, split)
-            _rank_last(growth, first)
+
+
+@lean
+def settle_surrogates(
+    coded: Coded, rows: Rows, sides: Array, work: Workspace, growth: Growth, index: int, first: int
+) -> None:
+    """Keep the best of the offers from `first` on.
+
+    Rows without the primary's variable take the first usable one, or else the fallback.
+    """
+    node, used = growth.nodes[index], growth.used[0]
+    used.splits = first + _rank(growth.splits[first : used.splits + 1])
+    note_range(growth, index, FIRST_SURROGATE, first)
+    if coded.has_missing[growth.splits[node.primary].variable]:
+        for s in range(first, used.splits):
+            send_rows(coded, rows, sides, work, growth, growth.splits[s], True)
+        for position in range(rows.start, rows.end):
+            place(sides, position, node.fallback, True)
 
 
 @inline
-def _rank_last(growth: Growth, first: int) -> None:
-    """Move the newest surrogate up to its place, and drop any beyond the fifth."""
-    splits, spare = growth.splits, growth.used[0].splits
-    s = spare - 1
-    while s > first and beats(splits[s].score, splits[s - 1].score):
-        splits[spare] = splits[s]
-        splits[s] = splits[s - 1]
-        splits[s - 1] = splits[spare]
-        s -= 1
-    growth.used[0].splits = min(spare, first + MAX_SURROGATES)
+def _rank(offers: Array) -> int:
+    """Bring the best to the front, in order, and say how many count. The last place is spare."""
+    spare = len(offers) - 1
+    for newest in range(spare):
+        offers[spare], s = offers[newest], min(newest, MAX_SURROGATES)
+        while s and beats(offers[spare].score, offers[s - 1].score):
+            offers[s], s = offers[s - 1], s - 1
+        offers[s] = offers[spare]
+    return min(spare, MAX_SURROGATES)
 
 
 @inline

@@ -1,0 +1,112 @@
+"""Splitting one large node on threads, once it has been searched."""
+
+import numpy as np
+
+from chaidcart.cart.coding import Coded
+from chaidcart.cart.grafting import appended
+from chaidcart.cart.job import Job
+from chaidcart.cart.rows import rows_of
+from chaidcart.cart.sending import SET_ASIDE, move_orders, send_rows
+from chaidcart.cart.state import NONE, Growth, Rows, Sample, Settings, Workspace
+from chaidcart.cart.surrogates import (
+    note_leanings,
+    offer_surrogates,
+    settle_surrogates,
+    wants_surrogates,
+)
+from chaidcart.jit import brisk
+from chaidcart.threads import Pool, even_slices
+
+
+def split_together(job: Job, growth: Growth, pool: Pool, n_shares: int) -> Growth:
+    """Give a lone node that is ready its children. One thread moves the rows themselves."""
+    if job.surrogates:
+        growth = _with_surrogates(job, growth, pool, n_shares)
+    else:
+        send_together(job, growth, pool, n_shares)
+    orders, rest = job.sample.orders, job.sample._replace(orders=job.sample.orders[:0])
+    growth = job._replace(sample=rest).advance(growth, job.workspace(SET_ASIDE), 1)
+
+    def move_share(share: slice) -> None:
+        own = job.sample._replace(orders=orders[share], spill=np.empty_like(job.sample.spill))
+        _move_orders(own, job.settings, growth)
+
+    pool.map(move_share, even_slices(len(orders), min(n_shares, len(orders))))
+    return growth
+
+
+def send_together(job: Job, growth: Growth, pool: Pool, n_shares: int) -> None:
+    """Give a lone node's rows their sides, which is most of the work of a move."""
+    node = growth.nodes[0]
+    listed = job.coded.column[growth.splits["variable"][node["primary"]]] == NONE
+    if not (node["sent"] or job.surrogates or listed):
+        given = job.coded, job.sample._replace(orders=job.sample.orders[:0]), growth
+        runs = even_slices(int(node["end"]), n_shares, int(node["start"]))
+        pool.map(lambda run: _send_run(*given, job.workspace(1), run.start, run.stop), runs)
+        node["sent"] = True
+
+
+def _with_surrogates(job: Job, growth: Growth, pool: Pool, n_shares: int) -> Growth:
+    """Each thread tries some of the variables, and then their offers are ranked together."""
+    given = job.coded, job.sample, job.settings
+    sent, first = _send_and_weigh(*given, job.workspace(1), growth), growth.used["splits"][0]
+
+    def offer(share: slice) -> Growth:
+        own, work = job.start(job.root), job.workspace(1)
+        own.used["nodes"] = 0
+        _offer(*given, work._replace(variables=work.variables[share]), growth, sent, own)
+        return own
+
+    if any(sent):
+        for own in pool.map(offer, even_slices(len(job.coded.column), n_shares)):
+            growth = appended(growth, own, job.coded.nominal, 1.0)
+        _settle(job.coded, job.sample, job.workspace(1), growth, first)
+    growth.nodes["sent"][0] = True
+    return growth
+
+
+@brisk
+def _send_run(
+    coded: Coded, sample: Sample, growth: Growth, work: Workspace, start: int, end: int
+) -> None:
+    rows, split = rows_of(coded, sample, growth.nodes[0]), growth.splits[growth.nodes[0].primary]
+    send_rows(coded, Rows(start, end, *rows[2:]), sample.side, work, growth, split, False)
+
+
+@brisk
+def _send_and_weigh(
+    coded: Coded, sample: Sample, settings: Settings, work: Workspace, growth: Growth
+) -> tuple[float, float]:
+    """The weight that the primary sends each way, or none if no surrogates are wanted."""
+    node = growth.nodes[0]
+    rows, split = rows_of(coded, sample, node), growth.splits[node.primary]
+    send_rows(coded, rows, sample.side, work, growth, split, False)
+    if not wants_surrogates(coded, settings, split):
+        return 0.0, 0.0
+    return note_leanings(rows, sample.side, settings, node)
+
+
+@brisk
+def _offer(
+    coded: Coded,
+    sample: Sample,
+    settings: Settings,
+    work: Workspace,
+    growth: Growth,
+    sent: tuple[float, float],
+    own: Growth,
+) -> None:
+    rows, split = rows_of(coded, sample, growth.nodes[0]), growth.splits[growth.nodes[0].primary]
+    offer_surrogates(coded, rows, sample.side, split.variable, sent, settings, work, own)
+
+
+@brisk
+def _settle(coded: Coded, sample: Sample, work: Workspace, growth: Growth, first: int) -> None:
+    rows = rows_of(coded, sample, growth.nodes[0])
+    settle_surrogates(coded, rows, sample.side, work, growth, np.uint32(0), first)
+
+
+@brisk
+def _move_orders(sample: Sample, settings: Settings, growth: Growth) -> None:
+    node = growth.nodes[0]
+    move_orders(sample, settings, node, growth.nodes[node.child].end)
