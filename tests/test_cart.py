@@ -330,6 +330,18 @@ def test_threads_that_share_a_nodes_variables_change_no_bit(parameters, tmp_path
     assert len(texts) == 1
 
 
+@pytest.mark.parametrize("depth", [1, 4])
+@pytest.mark.parametrize("n_classes", [0, 2, 15])
+def test_threads_that_share_a_large_sparse_node_change_no_bit(n_classes, depth):
+    X = sparse.random_array((60_000, 30), density=0.08, format="csr", rng=0)
+    y = X @ np.arange(30.0)
+    y = np.digitize(y, np.linspace(5, 60, n_classes - 1)) if n_classes else y
+    model = cart("gini" if n_classes else "squared_error", max_depth=depth)
+    one, three = (model.set_params(n_jobs=n_jobs).fit(X, y).tree_ for n_jobs in (1, 3))
+    assert_same_splits(one, three)
+    assert np.array_equal(one.value, three.value)
+
+
 @pytest.mark.parametrize("shared_from", [1, 40])
 def test_threads_keep_the_order_of_many_tied_best_splits(shared_from):
     """Every node at a depth gains the same, and more wait than there is room for at first."""

@@ -45,12 +45,12 @@ def _grow_stump(job: Job, pool: Pool) -> Growth:
 
 def _split(job: Job, growth: Growth, pool: Pool, n_rows: int) -> Growth:
     """Give a searched node its children. Those at the depth limit are weighed too."""
-    start, end, depth = place = place_of_node(growth, 0)
+    place = place_of_node(growth, 0)
     if growth.used["ready"][0] and (n_shares := threads_for(job, place, pool, n_rows)) > 1:
         growth = split_together(job, growth, pool, n_shares)
-    if depth + 1 == job.settings.limits.max_depth:
-        return job.advance(growth, job.workspace(end - start), UNLIMITED)
-    return job.advance(growth, job.workspace(end - start), 1) if growth.used["ready"][0] else growth
+    if place[2] + 1 == job.settings.limits.max_depth:
+        return job.advance(growth, job.workspace_for(growth), UNLIMITED)
+    return job.advance(growth, job.workspace_for(growth), 1) if growth.used["ready"][0] else growth
 
 
 def _grow_in_branches(job: Job, pool: Pool) -> Growth:
@@ -82,7 +82,7 @@ def _grow_best_first(job: Job, pool: Pool) -> Growth:
 
     Moving a large node's rows spends the kernel's budget, so it pauses before the children.
     """
-    growth, work = job.start(job.root), job.workspace(len(job.sample.side))
+    work = job.workspace_for(growth := job.start(job.root))
     large = int(min(job.settings.shared_from, job.budget)) + 1
     while growth.used["pending"][0] or growth.used["ready"][0]:
         pending = growth.nodes[growth.pending[: growth.used["pending"][0]]]

@@ -98,6 +98,10 @@ class Job(NamedTuple):
         coded = self.coded._replace(by_row=as_codes(copies.T))
         return self._replace(coded=coded), work._replace(copies=copies)
 
+    def workspace_for(self, growth: Growth) -> Workspace:
+        root = growth.nodes[0]
+        return self.workspace(int(root["end"] - root["start"]))
+
     def workspace(self, size: int) -> Workspace:
         """For nodes of up to so many rows."""
         allocate = partial(new_workspace, self.coded, self.settings, self.method)

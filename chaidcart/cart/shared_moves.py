@@ -6,7 +6,7 @@ from chaidcart.cart.coding import Coded
 from chaidcart.cart.grafting import appended
 from chaidcart.cart.job import Job
 from chaidcart.cart.rows import rows_of
-from chaidcart.cart.sending import SET_ASIDE, move_orders, send_rows
+from chaidcart.cart.sending import move_orders, send_rows
 from chaidcart.cart.state import NONE, Growth, Rows, Sample, Settings, Workspace
 from chaidcart.cart.surrogates import (
     note_leanings,
@@ -25,7 +25,7 @@ def split_together(job: Job, growth: Growth, pool: Pool, n_shares: int) -> Growt
     else:
         send_together(job, growth, pool, n_shares)
     orders, rest = job.sample.orders, job.sample._replace(orders=job.sample.orders[:0])
-    growth = job._replace(sample=rest).advance(growth, job.workspace(SET_ASIDE), 1)
+    growth = job._replace(sample=rest).advance(growth, job.workspace_for(growth), 1)
 
     def move_share(share: slice) -> None:
         own = job.sample._replace(orders=orders[share], spill=np.empty_like(job.sample.spill))
@@ -42,17 +42,20 @@ def send_together(job: Job, growth: Growth, pool: Pool, n_shares: int) -> None:
     if not (node["sent"] or job.surrogates or listed):
         given = job.coded, job.sample._replace(orders=job.sample.orders[:0]), growth
         runs = even_slices(int(node["end"]), n_shares, int(node["start"]))
-        pool.map(lambda run: _send_run(*given, job.workspace(1), run.start, run.stop), runs)
+        pool.map(lambda r: _send_run(*given, job.workspace_for(growth), r.start, r.stop), runs)
         node["sent"] = True
 
 
 def _with_surrogates(job: Job, growth: Growth, pool: Pool, n_shares: int) -> Growth:
     """Each thread tries some of the variables, and then their offers are ranked together."""
     given = job.coded, job.sample, job.settings
-    sent, first = _send_and_weigh(*given, job.workspace(1), growth), growth.used["splits"][0]
+    sent, first = (
+        _send_and_weigh(*given, job.workspace_for(growth), growth),
+        growth.used["splits"][0],
+    )
 
     def offer(share: slice) -> Growth:
-        own, work = job.start(job.root), job.workspace(1)
+        own, work = job.start(job.root), job.workspace_for(growth)
         own.used["nodes"] = 0
         _offer(*given, work._replace(variables=work.variables[share]), growth, sent, own)
         return own
@@ -60,7 +63,7 @@ def _with_surrogates(job: Job, growth: Growth, pool: Pool, n_shares: int) -> Gro
     if any(sent):
         for own in pool.map(offer, even_slices(len(job.coded.column), n_shares)):
             growth = appended(growth, own, job.coded.nominal, 1.0)
-        _settle(job.coded, job.sample, job.workspace(1), growth, first)
+        _settle(job.coded, job.sample, job.workspace_for(growth), growth, first)
     growth.nodes["sent"][0] = True
     return growth
 
