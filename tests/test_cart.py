@@ -333,7 +333,7 @@ def test_threads_that_share_a_nodes_variables_change_no_bit(parameters, tmp_path
 @pytest.mark.parametrize("depth", [1, 4])
 @pytest.mark.parametrize("n_classes", [0, 2, 15])
 def test_threads_that_share_a_large_sparse_node_change_no_bit(n_classes, depth):
-    X = sparse.random_array((60_000, 30), density=0.08, format="csr", rng=0)
+    X = sparse.random_array((500_000, 30), density=0.08, format="csr", rng=0)
     y = X @ np.arange(30.0)
     y = np.digitize(y, np.linspace(5, 60, n_classes - 1)) if n_classes else y
     model = cart("gini" if n_classes else "squared_error", max_depth=depth)
@@ -386,6 +386,24 @@ def test_a_large_stumps_leaves_are_the_sums_of_their_rows(criterion, n_classes, 
     shared = model.set_params(n_jobs=3).fit(X, y, weight, frequency=units).tree_
     assert np.array_equal(shared.value, tree.value)
     assert np.array_equal(shared.impurity, tree.impurity)
+
+
+def test_a_large_stumps_impurity_loses_nothing_to_a_mean_far_from_zero():
+    rng = np.random.default_rng(0)
+    X, offset = rng.normal(size=(110_000, 1)), 1e14
+    y = X[:, 0] + rng.normal(size=len(X)) + offset
+    model = cart("squared_error", max_depth=1).fit(X, y)
+    variances = [np.var(y[model.apply(X) == leaf] - offset) for leaf in (1, 2)]
+    np.testing.assert_allclose(model.tree_.impurity[1:], variances, 1e-12)
+
+
+def test_small_nodes_of_wide_sparse_data_are_not_shared(monkeypatch):
+    X = sparse.random_array((2000, 50_000), density=1e-3, format="csr", rng=0)
+    shared = []
+    monkeypatch.setattr("chaidcart.cart.branches.search_together", lambda *a: shared.append(a))
+    model = cart("squared_error", max_leaf_nodes=20, n_jobs=2).fit(X, X.sum(axis=1))
+    assert len(model.tree_.leaves) == 20
+    assert not shared
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])

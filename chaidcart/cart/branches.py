@@ -40,13 +40,13 @@ def _grow_stump(job: Job, pool: Pool) -> Growth:
     growth = search_together(job, job.root, pool, size := len(job.sample.side))
     if growth.used["ready"][0] and splits_in_runs(job):
         return split_in_runs(job, growth, pool)
-    return _split(job, growth, pool, size)
+    return _give_children(job, growth, pool, size)
 
 
-def _split(job: Job, growth: Growth, pool: Pool, n_rows: int) -> Growth:
-    """Give a searched node its children. Those at the depth limit are weighed too."""
+def _give_children(job: Job, growth: Growth, pool: Pool, unfinished: int) -> Growth:
+    """Split a searched node, and weigh its children if they are at the depth limit."""
     place = place_of_node(growth, 0)
-    if growth.used["ready"][0] and (n_shares := threads_for(job, place, pool, n_rows)) > 1:
+    if growth.used["ready"][0] and (n_shares := threads_for(job, place, pool, unfinished)) > 1:
         growth = split_together(job, growth, pool, n_shares)
     if place[2] + 1 == job.settings.limits.max_depth:
         return job.advance(growth, job.workspace_for(growth), UNLIMITED)
@@ -62,18 +62,18 @@ def _grow_in_branches(job: Job, pool: Pool) -> Growth:
         load = (place[1] - place[0]) * pool.threads
         if load <= max(_OF_THE_REST * unfinished, _OF_ALL * size) or place[2] >= deepest:
             return job.grow_below(place)
-        return _split(job, search_together(job, place, pool, unfinished), pool, unfinished)
+        return _give_children(job, search_together(job, place, pool, unfinished), pool, unfinished)
 
     running = {pool.submit(grow_from, job.root): 0}
     while running:
         for future in wait(running, 0.1, FIRST_COMPLETED).done:
-            stump, branch, first = running.pop(future), future.result(), whole.used["nodes"][0]
+            stub, branch, first = running.pop(future), future.result(), whole.used["nodes"][0]
             pending = branch.pending[: branch.used["pending"][0]].tolist()
             places = {first + node: place_of_node(branch, node) for node in pending}
             for node in sorted(places, key=lambda node: places[node][0] - places[node][1]):
                 running[pool.submit(grow_from, places[node])] = node
             unfinished -= 0 if pending else branch.nodes["end"][0] - branch.nodes["start"][0]
-            whole = grafted(whole, stump, branch, job.coded.nominal, 1 - (unfinished - 1) / size)
+            whole = grafted(whole, stub, branch, job.coded.nominal, 1 - (unfinished - 1) / size)
     return whole
 
 
@@ -83,7 +83,7 @@ def _grow_best_first(job: Job, pool: Pool) -> Growth:
     Moving a large node's rows spends the kernel's budget, so it pauses before the children.
     """
     work = job.workspace_for(growth := job.start(job.root))
-    large = int(min(job.settings.shared_from, job.budget)) + 1
+    large = job.worth_sharing
     while growth.used["pending"][0] or growth.used["ready"][0]:
         pending = growth.nodes[growth.pending[: growth.used["pending"][0]]]
         if (n_rows := int((pending["end"] - pending["start"]).sum())) >= large:

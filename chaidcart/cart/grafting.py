@@ -6,12 +6,12 @@ from chaidcart.data.schema import Array
 from chaidcart.jit import brisk
 
 
-def grafted(whole: Growth, stump: int, branch: Growth, nominal: Array, finished: float) -> Growth:
+def grafted(whole: Growth, stub: int, branch: Growth, nominal: Array, finished: float) -> Growth:
     """Put a branch in place of a node of the tree, of which a share is `finished`."""
     first = whole.used["nodes"][0]
     whole = appended(whole, branch, nominal, finished)
     for by_node in filter(len, (whole.nodes, whole.totals, whole.ranges)):
-        by_node[stump] = by_node[first]
+        by_node[stub] = by_node[first]
     return whole
 
 

@@ -46,11 +46,21 @@ class Job(NamedTuple):
         return 0, len(self.sample.side), 0
 
     @property
+    def _cells_per_row(self) -> float:
+        """Of a listed variable, only the unusual values are visited."""
+        listed = len(self.coded.unusual.by_row.code) / self.coded.n_rows
+        return listed + np.count_nonzero(self.coded.column != NONE)
+
+    @property
     def budget(self) -> int:
         """The rows that one call of the kernel may work through."""
-        per_row = len(self.coded.unusual.by_row.code) / self.coded.n_rows
-        per_row += np.count_nonzero(self.coded.column != NONE) + 4
-        return int(_CELLS_PER_CALL / per_row) + 1
+        return int(_CELLS_PER_CALL / (self._cells_per_row + 4)) + 1
+
+    @property
+    def worth_sharing(self) -> int:
+        """The fewest rows of a node that gains from more than one thread."""
+        sparsity = max(len(self.coded.column), 1) / max(self._cells_per_row, 1)
+        return int(min(self.settings.shared_from * sparsity, self.budget)) + 1
 
     def start(self, place: Place, n_nodes: int = 0) -> Growth:
         """A tree of one pending node, with room for so many more."""

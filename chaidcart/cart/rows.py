@@ -67,6 +67,12 @@ def rows_of(coded: Coded, sample: Sample, record: np.record) -> Rows:
 
 
 @inline
+def run_of(rows: Rows, cases: Array, start: int, end: int) -> Rows:
+    """Other positions, of the same `cases` or of a copy."""
+    return Rows(start, end, cases, rows.centred, rows.orders, rows.position, rows.codes)
+
+
+@inline
 def has_one_response(counts: Array) -> bool:
     return len(counts) == RESPONSE + 1
 

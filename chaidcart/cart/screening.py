@@ -42,7 +42,7 @@ from chaidcart.cart.offers import set_cut
 from chaidcart.cart.state import NONE, Node, Rows, Workspace
 from chaidcart.cart.steps import score_steps
 from chaidcart.jit import inline
-from chaidcart.lanes import Lanes, greater, largest, lesser, load, store, swapped, where
+from chaidcart.lanes import LANES, Lanes, greater, largest, lesser, load, store, swapped, where
 from chaidcart.tree.candidates import NO_BRANCH
 from chaidcart.tree.gain import TIE, Measure
 
@@ -109,11 +109,11 @@ def screen(
     return Screened(n_steps, coarse, folded, most)
 
 
-def is_bucketed_alike(coded: Coded, batch: slice, n_rows: int) -> bool:
-    """Whether `screen` gives a batch's variables the sums that they get in any other such batch."""
-    sizes = coded.missing_code[batch][coded.slot[batch] != NONE]
-    many = len(sizes) == 0 or sizes.max() > 2 * _FEW_STEPS + 1
-    return many and bucket_count(n_rows, False) >= FEW_CODES
+def is_bucketed_alike(coded: Coded, run: slice, n_rows: int) -> bool:
+    """Whether `screen` gives a run of variables the sums that they get in any other such run."""
+    ordered = np.flatnonzero(coded.slot[run] != NONE)
+    batches, many = ordered // LANES, coded.missing_code[run][ordered] > 2 * _FEW_STEPS + 1
+    return bool(np.isin(batches, batches[many]).all()) and bucket_count(n_rows, False) >= FEW_CODES
 
 
 @inline

@@ -5,9 +5,9 @@ import numpy as np
 from chaidcart.cart.coding import Coded
 from chaidcart.cart.grafting import appended
 from chaidcart.cart.job import Job
-from chaidcart.cart.rows import rows_of
+from chaidcart.cart.rows import rows_of, run_of
 from chaidcart.cart.sending import move_orders, send_rows
-from chaidcart.cart.state import NONE, Growth, Rows, Sample, Settings, Workspace
+from chaidcart.cart.state import NONE, Growth, Sample, Settings, Workspace
 from chaidcart.cart.surrogates import (
     note_leanings,
     offer_surrogates,
@@ -24,8 +24,8 @@ def split_together(job: Job, growth: Growth, pool: Pool, n_shares: int) -> Growt
         growth = _with_surrogates(job, growth, pool, n_shares)
     else:
         send_together(job, growth, pool, n_shares)
-    orders, rest = job.sample.orders, job.sample._replace(orders=job.sample.orders[:0])
-    growth = job._replace(sample=rest).advance(growth, job.workspace_for(growth), 1)
+    orders, work = job.sample.orders, job.workspace_for(growth)
+    growth = job._replace(sample=_without_orders(job.sample)).advance(growth, work, 1)
 
     def move_share(share: slice) -> None:
         own = job.sample._replace(orders=orders[share], spill=np.empty_like(job.sample.spill))
@@ -40,27 +40,30 @@ def send_together(job: Job, growth: Growth, pool: Pool, n_shares: int) -> None:
     node = growth.nodes[0]
     listed = job.coded.column[growth.splits["variable"][node["primary"]]] == NONE
     if not (node["sent"] or job.surrogates or listed):
-        given = job.coded, job.sample._replace(orders=job.sample.orders[:0]), growth
+        given = job.coded, _without_orders(job.sample), growth
         runs = even_slices(int(node["end"]), n_shares, int(node["start"]))
         pool.map(lambda r: _send_run(*given, job.workspace_for(growth), r.start, r.stop), runs)
         node["sent"] = True
 
 
+def _without_orders(sample: Sample) -> Sample:
+    """Kernels then read the codes, as a run of rows must, and leave the orders unmoved."""
+    return sample._replace(orders=sample.orders[:0])
+
+
 def _with_surrogates(job: Job, growth: Growth, pool: Pool, n_shares: int) -> Growth:
     """Each thread tries some of the variables, and then their offers are ranked together."""
     given = job.coded, job.sample, job.settings
-    sent, first = (
-        _send_and_weigh(*given, job.workspace_for(growth), growth),
-        growth.used["splits"][0],
-    )
+    weights = _send_and_weigh(*given, job.workspace_for(growth), growth)
+    first = growth.used["splits"][0]
 
     def offer(share: slice) -> Growth:
         own, work = job.start(job.root), job.workspace_for(growth)
         own.used["nodes"] = 0
-        _offer(*given, work._replace(variables=work.variables[share]), growth, sent, own)
+        _offer(*given, work._replace(variables=work.variables[share]), growth, weights, own)
         return own
 
-    if any(sent):
+    if any(weights):
         for own in pool.map(offer, even_slices(len(job.coded.column), n_shares)):
             growth = appended(growth, own, job.coded.nominal, 1.0)
         _settle(job.coded, job.sample, job.workspace_for(growth), growth, first)
@@ -73,7 +76,7 @@ def _send_run(
     coded: Coded, sample: Sample, growth: Growth, work: Workspace, start: int, end: int
 ) -> None:
     rows, split = rows_of(coded, sample, growth.nodes[0]), growth.splits[growth.nodes[0].primary]
-    send_rows(coded, Rows(start, end, *rows[2:]), sample.side, work, growth, split, False)
+    send_rows(coded, run_of(rows, rows.cases, start, end), sample.side, work, growth, split, False)
 
 
 @brisk
@@ -96,11 +99,11 @@ def _offer(
     settings: Settings,
     work: Workspace,
     growth: Growth,
-    sent: tuple[float, float],
+    weights: tuple[float, float],
     own: Growth,
 ) -> None:
     rows, split = rows_of(coded, sample, growth.nodes[0]), growth.splits[growth.nodes[0].primary]
-    offer_surrogates(coded, rows, sample.side, split.variable, sent, settings, work, own)
+    offer_surrogates(coded, rows, sample.side, split.variable, weights, settings, work, own)
 
 
 @brisk

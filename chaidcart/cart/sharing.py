@@ -24,21 +24,21 @@ _COST_OF_SHARING = 0.15
 _RUNS_PER_THREAD = 3
 
 
-def threads_for(job: Job, place: Place, pool: Pool, n_rows: int) -> int:
-    """A node's part of the threads, which have `n_rows` to do, with its own."""
+def threads_for(job: Job, place: Place, pool: Pool, unfinished: int) -> int:
+    """A node's part of the threads, which have `unfinished` rows to do, with its own."""
     size = place[1] - place[0]
-    if size < min(job.settings.shared_from, job.budget):
+    if size < job.worth_sharing:
         return 1
-    return max(math.ceil(size / n_rows * pool.threads - _COST_OF_SHARING), 1)
+    return max(math.ceil(size / unfinished * pool.threads - _COST_OF_SHARING), 1)
 
 
-def search_together(job: Job, place: Place, pool: Pool, n_rows: int) -> Growth:
+def search_together(job: Job, place: Place, pool: Pool, unfinished: int) -> Growth:
     """A node that is ready to split, or has stopped.
 
     It is searched in shares, which other threads take if they have nothing else to do.
     """
-    free = place[1] - place[0] == n_rows
-    shares = _shares(job, place, threads_for(job, place, pool, n_rows), free)
+    free = place[1] - place[0] == unfinished
+    shares = _shares(job, place, threads_for(job, place, pool, unfinished), free)
     sure_gain = np.zeros(1 if len(shares) > 1 else 0)
     growths = pool.map(lambda share: job.search(place, sure_gain, share), shares)
     offering = [growth for growth in growths if growth.used["ready"][0]]
@@ -55,18 +55,14 @@ def _shares(job: Job, place: Place, n_threads: int, free: bool) -> list[slice]:
     forced = place[2] == 0 and settings.limits.first_split != NOT_FORCED
     if n_threads <= 1 or forced or n_rows < settings.shared_from:
         return [slice(0, n_variables)]
-    whole = _batches(slice(0, n_variables))
-    if free or len(whole) <= n_threads:
+    n_batches = math.ceil(n_variables / LANES)
+    if free or n_batches <= n_threads:
         even = even_slices(n_variables, min(n_threads, math.ceil(n_variables / _FEWEST_VARIABLES)))
-        batches = [*whole, *(batch for run in even for batch in _batches(run))]
-        if job.method.scans or all(is_bucketed_alike(job.coded, b, n_rows) for b in batches):
+        runs = slice(0, n_variables), *even
+        if job.method.scans or all(is_bucketed_alike(job.coded, run, n_rows) for run in runs):
             return even
-    runs = even_slices(len(whole), min(n_threads * (1 if free else _RUNS_PER_THREAD), len(whole)))
-    return [slice(whole[run][0].start, whole[run][-1].stop) for run in runs]
-
-
-def _batches(run: slice) -> list[slice]:
-    return [slice(v, min(v + LANES, run.stop)) for v in range(run.start, run.stop, LANES)]
+    count = min(n_threads * (1 if free else _RUNS_PER_THREAD), n_batches)
+    return [slice(run.start * LANES, run.stop * LANES) for run in even_slices(n_batches, count)]
 
 
 def _merged(job: Job, shares: list[Growth]) -> Growth:

@@ -151,11 +151,16 @@ def new_growth(coded: Coded, settings: Settings, surrogates: bool, n_nodes: int)
     )
 
 
+def new_node(place: Place, stopped: int = 0, impurity: float = 0.0) -> tuple:
+    """A NODE without a split."""
+    return *place, NONE, NONE, stopped, 0, False, impurity
+
+
 def planted(growth: Growth, place: Place) -> Growth:
     """Start a tree of one pending node, over whatever was there."""
     growth.used[0] = 0
     growth.used["nodes"] = growth.used["pending"] = growth.used["leaves"] = 1
-    growth.nodes[0], growth.pending[0] = (*place, NONE, NONE, 0, 0, False, 0.0), 0
+    growth.nodes[0], growth.pending[0] = new_node(place), 0
     return growth
 
 
