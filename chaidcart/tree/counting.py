@@ -24,6 +24,8 @@ from chaidcart.tree.split import offsets
 #: Variables counted in one sweep over the rows: enough that their additions overlap.
 SWEEP = 10
 
+_RUN = 512
+
 _ABSENT = np.empty(0)
 
 
@@ -130,6 +132,26 @@ def _add_weighted(
             counts[category, FIRST_CLASS + k] = cells[k, category - first, WEIGHT]
 
 
+@jit
+def _add_ones(codes: Array, start: Array, rows: Array, y: Array, counts: Array) -> None:
+    """Count in integers, two variables at a time, over runs of rows that stay in the cache."""
+    first, stop, classes = start[0], start[len(codes)], counts.shape[1] - FIRST_CLASS
+    cells, per_class = np.zeros(classes * (stop - first), np.uint32), np.uint64(stop - first)
+    for run in range(0, len(rows), _RUN):
+        for j in range(0, len(codes), 2):
+            other = min(j + 1, len(codes) - 1)  # an odd one out is paired with itself, and adds 0
+            own_cells, other_cells = cells[start[j] - first :], cells[start[other] - first :]
+            own_codes, other_codes = codes[j], codes[other]
+            for row in rows[run : run + _RUN]:
+                at = np.uint32(y[row]) * per_class
+                own_cells[at + own_codes[row]] += np.uint32(1)
+                other_cells[at + other_codes[row]] += np.uint32(other - j)
+    for k in range(classes):
+        for category in range(first, stop):
+            counts[category, FIRST_CLASS + k] = cells[k * (stop - first) + category - first]
+            counts[category, ROWS] += counts[category, FIRST_CLASS + k]
+
+
 @lean
 def count_classes(
     codes: Array, start: Array, rows: Array, y: Array, units: Array, mass: Array, counts: Array
@@ -138,18 +160,13 @@ def count_classes(
 
     That is one unit to a row, and a weight of one to a unit.
     """
-    if len(mass):
-        _add_weighted(codes, start, rows, y, units, mass, counts)
+    if len(mass) or len(units):
+        _add_weighted(codes, start, rows, y, units, mass if len(mass) else units, counts)
     else:
-        for row in rows:
-            n, column = amount(units, row), np.uint64(FIRST_CLASS + y[row])
-            for j in range(len(codes)):
-                counts[np.uint64(start[j]) + codes[j, row], column] += n
+        _add_ones(codes, start, rows, y, counts)
     for category in range(start[0], start[len(codes)]):
         for k in range(FIRST_CLASS, counts.shape[1]):
             counts[category, WEIGHT] += counts[category, k]
-        if not len(mass):
-            counts[category, ROWS] = counts[category, WEIGHT]
 
 
 @lean
