@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import extending, types
 from numba.core import cgutils
 
@@ -16,6 +16,9 @@ intrinsic: Callable[[Kernel], Kernel] = extending.intrinsic
 
 _INT32 = ir.IntType(32)
 _PAIR = ir.VectorType(ir.IntType(64), 2)
+
+#: Whether a register holds eight floats. This may steer how sums are taken, but not their order.
+WIDE_REGISTERS = bool(binding.get_host_cpu_features().get("avx512f"))
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:

@@ -29,7 +29,7 @@ from chaidcart.lanes import (
     swapped,
     where,
 )
-from chaidcart.machine import aligned_empty, aligned_zeros, prefetch
+from chaidcart.machine import WIDE_REGISTERS, aligned_empty, aligned_zeros, prefetch
 
 #: The rows of a step: its cut, what it gains, the most that a cut just below it could gain, and
 #: then its units, its weight and a sum for each of the node's responses.
@@ -238,15 +238,16 @@ def add_to_steps(
 
 @inline
 def _add_cases(n_steps: int, cases: Array, lineup: Lineup, node: Node, batch: Batch) -> None:
-    """Two steps at a time."""
-    for s in range(1, n_steps + 1, 2):
+    """Two steps at a time, if the registers can hold the sums of both."""
+    for s in range(1, n_steps + 1, 1 + WIDE_REGISTERS):
+        both = WIDE_REGISTERS and s < n_steps
         pair = batch.steps[np.uint64(s)], batch.steps[np.uint64(s + 1)], cases, lineup, batch
         # With its flags constant, each call compiles to a loop of its own.
-        if node.responses == 1 and s < n_steps:
+        if node.responses == 1 and both:
             _add_to_pair(True, True, *pair)
         elif node.responses == 1:
             _add_to_pair(True, False, *pair)
-        elif s < n_steps:
+        elif both:
             _add_to_pair(False, True, *pair)
         else:
             _add_to_pair(False, False, *pair)

@@ -130,38 +130,48 @@ def _cell(cells: Cells, codes: Array, variable: int, row: int) -> int:
 
 
 @inline
-def _add_rows(
-    sums: Array, sample: SurveyRows, cells: Cells, rows: Array, factors: tuple, noted: _Noted
-) -> None:
-    """Add rows to their cells, and note those if `noted` has room.
-
-    The `factors` are those on totals, on products within units, and on those in short clusters.
-    A number's pair of cells goes by half the first's place.
-    """
-    (total, inflation, short), noting = factors, len(noted.cells) > 0
+def _note_rows(sample: SurveyRows, cells: Cells, rows: Array, noted: _Noted) -> None:
+    """Find rows' cells and amounts. A number's pair of cells goes by half the first's place."""
+    numeric = np.uint32(len(sample.numbers) > 0)
     for i in range(len(rows)):
-        row = rows[i]
-        mass = sample.mass[row]
-        deviation = mass * (sample.numbers[row] - sample.centre) if len(sample.numbers) else 0.0
-        own = inflation / sample.units[row] if len(sample.units) else inflation
+        row, own = rows[i], noted.cells[i]
+        mass, slot = sample.mass[row], np.uint32(0 if numeric else sample.classes[row])
+        noted.amounts[i, 0] = mass
+        noted.amounts[i, 1] = mass * (sample.numbers[row] - sample.centre) if numeric else 0.0
+        for v in range(len(own)):
+            own[v] = (_cell(cells, sample.codes, v, row) >> numeric) + slot
+
+
+@inline
+def _add_noted(sums: Array, sample: SurveyRows, rows: Array, factors: tuple, noted: _Noted) -> None:
+    """The `factors` are on totals, on products within units, and on those in short clusters."""
+    total, inflation, short = factors
+    for i in range(len(rows)):
+        mass, deviation = noted.amounts[i, 0], noted.amounts[i, 1]
+        own = inflation / sample.units[rows[i]] if len(sample.units) else inflation
         weights = mass * quad(total, own * mass / 2, own * deviation, short * mass / 2)
         if len(sample.numbers):
             deviations = quad(total, own * deviation / 2, short * mass, short * deviation / 2)
             both = joined(weights, deviation * deviations)
-            for v in range(len(cells.starts)):
-                pair = _cell(cells, sample.codes, v, row) >> np.uint32(1)
-                add_to(sums, pair, both)
-                if noting:
-                    noted.cells[i, v] = pair
+            for v in range(noted.cells.shape[1]):
+                add_to(sums, noted.cells[i, v], both)
         else:
-            slot = np.uint32(sample.classes[row])
-            for v in range(len(cells.starts)):
-                cell = _cell(cells, sample.codes, v, row) + slot
-                add_to(sums, cell, weights)
-                if noting:
-                    noted.cells[i, v] = cell
-        if noting:
-            noted.amounts[i, 0], noted.amounts[i, 1] = mass, deviation
+            for v in range(noted.cells.shape[1]):
+                add_to(sums, noted.cells[i, v], weights)
+
+
+@inline
+def _add_rows(
+    sums: Array, sample: SurveyRows, cells: Cells, rows: Array, factors: tuple, noted: _Noted
+) -> None:
+    """Add rows to their cells, as many at a time as `noted` has room for.
+
+    Their cells are all found first, so that no addition waits for its address.
+    """
+    for first in range(0, len(rows), max(len(noted.cells), 1)):
+        part = rows[first : first + len(noted.cells)]
+        _note_rows(sample, cells, part, noted)
+        _add_noted(sums, sample, part, factors, noted)
 
 
 @inline
@@ -236,7 +246,7 @@ def _add_strata(
             cluster += 1
             end = clusters[cluster] if clustered else stop
             short, first = end - start <= room, 0 if long_stratum else start - begin
-            last = first + end - start if short else first
+            last = first + end - start if short else room
             own = _Noted(noted.cells[first:last], noted.amounts[first:last])
             factors = np.float64(long_stratum), inflation, inflation if short and clustered else 0.0
             into = sums[1 if clustered and not short else 0]

@@ -10,7 +10,7 @@ import numpy as np
 
 from chaidcart.data.schema import Array
 from chaidcart.ensemble.boosting.levels import GRADES, MANY_LEVELS, chance_gain, grade_levels
-from chaidcart.jit import inline, lean
+from chaidcart.jit import inline, lean, signed
 from chaidcart.tree.candidates import NO_BRANCH, Scratch, best_cut, best_subset, new_scratch
 from chaidcart.tree.gain import RESPONSE, ROWS, TIE, WEIGHT, Measure
 
@@ -55,22 +55,33 @@ def new_desk(n_threads: int, most_cells: int) -> Desk:
 
 
 @inline
+def _as_float(count: int) -> np.float64:
+    """Without AVX-512, only unsigned integers are converted a vector at a time."""
+    return np.float64(np.uint64(count))
+
+
+@inline
+def _curvature(bulk: int, rule: Any) -> int:
+    return signed(np.uint64(bulk) >> np.uint64(rule.tally_bits))
+
+
+@inline
 def shrunk(descent: int, rule: Any) -> float:
     """The size of a descent after the L1 penalty."""
-    size = abs(np.float64(descent)) - rule.l1
+    size = _as_float(abs(descent)) - rule.l1
     return size if size > 0 else 0.0
 
 
 @inline
 def damped(bulk: int, rule: Any) -> float:
     """The curvature in a bulk, with the L2 penalty."""
-    return np.float64(bulk >> rule.tally_bits) + rule.l2
+    return _as_float(_curvature(bulk, rule)) + rule.l2
 
 
 @inline
 def large_enough(bulk: int, leaves: int, rule: Any) -> bool:
     """Whether there is enough in a bulk for this many leaves."""
-    tally, curvature = bulk & ((1 << rule.tally_bits) - 1), bulk >> rule.tally_bits
+    tally, curvature = bulk & ((1 << rule.tally_bits) - 1), _curvature(bulk, rule)
     return (tally >= leaves * rule.min_tally) & (curvature >= leaves * rule.min_curvature)
 
 
