@@ -14,7 +14,7 @@ from chaidcart.data.schema import Array
 from chaidcart.ensemble.boosting.binning import Layout
 from chaidcart.ensemble.boosting.coding import Codes
 from chaidcart.jit import amount, inline, lean
-from chaidcart.machine import add_in_any_order, add_pair, prefetch
+from chaidcart.machine import add_in_any_order, add_pair, eight_bytes, prefetch
 
 #: How many rows ahead their data is asked for.
 _AHEAD = 24
@@ -71,6 +71,19 @@ def _clear(cells: Array) -> None:
         cells[i] = 0
 
 
+@inline
+def _add_row(cells: Array, codes: Array, at: int, stop: int, descent: int, bulk: int) -> None:
+    """Four 16-bit codes are read at once, so that fewer additions wait for their addresses."""
+    one, two, four = np.uint64(1), np.uint64(2), np.uint64(4)
+    while at + four <= stop:
+        word, at = eight_bytes(codes, at), at + four
+        for k in range(4):
+            add_pair(cells, np.uint16(word >> np.uint64(16 * k)) * two, descent, bulk)
+    while at < stop:
+        add_pair(cells, codes[at] * two, descent, bulk)
+        at += one
+
+
 @lean
 def count_panel(
     panels: Array,
@@ -96,8 +109,7 @@ def count_panel(
         prefetch(pairs, coming * two)
         row = rows[i]
         descent, bulk = pairs[row * two], pairs[row * two + one]
-        for j in range(width):
-            add_pair(cells, codes[row * stride + j] * two, descent, bulk)
+        _add_row(cells, codes, row * stride, row * stride + width, descent, bulk)
 
 
 @lean
