@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 
 from chaidcart.jit import Kernel
 
@@ -18,7 +19,7 @@ _INT32 = ir.IntType(32)
 _PAIR = ir.VectorType(ir.IntType(64), 2)
 
 #: Whether a register holds eight floats. This may steer how sums are taken, but not their order.
-WIDE_REGISTERS = bool(binding.get_host_cpu_features().get("avx512f"))
+WIDE_REGISTERS = "+avx512f" in get_host_cpu_features()
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
