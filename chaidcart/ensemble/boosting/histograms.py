@@ -72,7 +72,9 @@ def _clear(cells: Array) -> None:
 
 
 @inline
-def _add_row(cells: Array, codes: Array, at: int, stop: int, descent: int, bulk: int) -> None:
+def _add_row(
+    cells: Array, codes: Array, at: np.uint64, stop: np.uint64, descent: int, bulk: int
+) -> None:
     """Four 16-bit codes are read at once, so that fewer additions wait for their addresses."""
     one, two, four = np.uint64(1), np.uint64(2), np.uint64(4)
     while at + four <= stop:
