@@ -25,7 +25,7 @@ cat(took, mean(predict(fit, test, type = "class") == test$X21))
 
 
 def fit_seconds(model, x, y, budget=4.0):
-    model.fit(x[:20_000], y[:20_000])
+    model.fit(x, y)  # only a large fit compiles the kernels that threads share
     return seconds(lambda: model.fit(x, y), budget=budget)
 
 
