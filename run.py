@@ -19,10 +19,13 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 
+#: Workers take whole test files, in the order that tests/conftest.py gives.
+BY_FILE = "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", "--no-loadscope-reorder"
+
 #: For each job, the extras that it needs and the modules that it runs.
 JOBS = {
     "demo": ("", [["chaidcart", "demo"]]),
-    "test": ("[test]", [["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]]),
+    "test": ("[test]", [["pytest", *BY_FILE]]),
     "lint": ("[test,lint]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]),
     "papers": ("[papers]", [["papers"]]),
     "benchmarks": ("[benchmarks]", [["benchmarks"]]),

@@ -5,6 +5,14 @@ import pytest
 
 REFERENCE = Path(__file__).resolve().parents[2] / "shared" / "reference"
 
+#: These compile different kernels. They go first, so that two workers do not compile the same one.
+FIRST = ["test_cart", "test_chaid", "test_chaid_design", "test_boosting"]
+
+
+def pytest_collection_modifyitems(items):
+    place = {name: i for i, name in enumerate(FIRST)}
+    items.sort(key=lambda item: place.get(item.path.stem, len(FIRST)))
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _hear_ctrl_c():
