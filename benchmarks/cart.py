@@ -10,7 +10,7 @@ from joblib import cpu_count
 from sklearn import tree
 
 import chaidcart as cc
-from benchmarks.harness import check, continuous, report, seconds
+from benchmarks.harness import check, continuous, fit_seconds, report, seconds
 
 THREADS = sorted({1, cpu_count()})
 UNPRUNED = {"prune": None, "min_samples_split": 2, "min_samples_leaf": 1}
@@ -22,11 +22,6 @@ train <- read(1); test <- read(2); train$X21 <- factor(train$X21)
 took <- system.time(fit <- rpart(X21 ~ ., train))[["elapsed"]]
 cat(took, mean(predict(fit, test, type = "class") == test$X21))
 """
-
-
-def fit_seconds(model, x, y, budget=4.0):
-    model.fit(x, y)  # only a large fit compiles the kernels that threads share
-    return seconds(lambda: model.fit(x, y), budget=budget)
 
 
 def against_scikit_learn():

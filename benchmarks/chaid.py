@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import chaidcart as cc
+from benchmarks import harness
 from benchmarks.harness import check, continuous, report, seconds
 
 ANSWERS = [
@@ -24,10 +25,7 @@ def nominal(n_rows, seed=0):
     return X, (rng.random(n_rows) < 0.15 + 0.1 * effects).astype(int)
 
 
-def fit_seconds(model, *data, repeats=7, **design):
-    fit = partial(model.fit, *data, **design)
-    fit()
-    return seconds(fit, repeats)
+fit_seconds = partial(harness.fit_seconds, repeats=7)
 
 
 def log_loss(rates, y):

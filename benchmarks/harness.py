@@ -20,6 +20,12 @@ def seconds(work, repeats=5, budget=4.0):
     return statistics.median(times)
 
 
+def fit_seconds(model, *data, repeats=5, budget=4.0, **design):
+    """A first fit is not counted. It is of all the data, since large fits compile more kernels."""
+    model.fit(*data, **design)
+    return seconds(lambda: model.fit(*data, **design), repeats, budget)
+
+
 def report(case, peer, peer_seconds, our_seconds, must=None, note=""):
     """Print one comparison. The ratio is the peer's time over ours."""
     ratio = peer_seconds / our_seconds
